@@ -1,0 +1,40 @@
+"""Images in memory: values, geometry, and what the source file needs to be written back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Image:
+    """A scan in real-world values (HU for CT)."""
+
+    voxels: np.ndarray
+    """(x, y, z) or (x, y, z, volume), in any memory order. A single slice has z = 1."""
+    affine: np.ndarray = field(default_factory=lambda: np.eye(4))
+    """Voxel index to RAS+ millimetres."""
+    slice_axis: int | None = None
+    """The axis along which slices were acquired, where the file says so."""
+    padding: tuple[float, float] | None = None
+    """The range of values that marks voxels outside the field of view, where the file says so."""
+    notes: tuple[str, ...] = ()
+    """What the reader noticed and the user should hear."""
+    header: Any = None
+    """The format's own metadata. Only `eda_cli.io` looks inside."""
+
+    @property
+    def spacing(self) -> tuple[float, float, float]:
+        x, y, z = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return float(x), float(y), float(z)
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A photograph, turned the way that viewers display it."""
+
+    pixels: np.ndarray
+    """(row, column, channel): grey or RGB; uint8 or uint16."""
+    alpha: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+    header: Any = None
