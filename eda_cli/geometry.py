@@ -1,0 +1,62 @@
+"""Voxel grids: comparing them, describing them, and moving between coordinate conventions."""
+
+from itertools import permutations, product
+
+import numpy as np
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""DICOM and ITK count towards left and posterior, NIfTI towards right and anterior. It is its own inverse."""
+
+GRID_TOLERANCE = 0.25
+"""In voxels: above what rounding a header does, below the half-voxel shift of a resampled image."""
+
+
+def onto_grid(values: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], target: np.ndarray) -> np.ndarray | None:
+    """3-D `values`, transposed and flipped onto the grid (`shape`, `target`); None if they lie on another grid."""
+    to_target = np.linalg.inv(target) @ affine
+    last = np.array(shape) - 1
+    corners = np.array(list(product((0, 1), repeat=3))) * last
+    for order, flips in product(permutations(range(3)), product((False, True), repeat=3)):
+        if tuple(values.shape[axis] for axis in order) != tuple(shape):
+            continue
+        own_corners = np.where(flips, last - corners, corners)[:, np.argsort(order)]
+        landed = own_corners @ to_target[:3, :3].T + to_target[:3, 3]
+        if np.abs(landed - corners).max() <= GRID_TOLERANCE:
+            return np.flip(values.transpose(order), tuple(np.flatnonzero(flips)))
+    return None
+
+
+def is_invertible(affine: np.ndarray) -> bool:
+    return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3)
+
+
+def spacing_of(affine: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(affine[:3, :3], axis=0)
+
+
+def directions_of(affine: np.ndarray) -> np.ndarray:
+    """The unit vector of each voxel axis, as columns."""
+    return affine[:3, :3] / spacing_of(affine)
+
+
+def is_sheared(affine: np.ndarray) -> bool:
+    directions = directions_of(affine)
+    return not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)
+
+
+def axis_codes(affine: np.ndarray) -> str:
+    """Where each voxel axis mostly points, such as "LPS"."""
+    codes = ""
+    for direction in directions_of(affine).T:
+        axis = int(np.abs(direction).argmax())
+        codes += ("RAS" if direction[axis] > 0 else "LPI")[axis]
+    return codes
+
+
+def describe_grid(shape: tuple[int, ...], affine: np.ndarray) -> str:
+    size = "x".join(map(str, shape))
+    spacing = "x".join(f"{step:.4g}" for step in spacing_of(affine))
+    origin = ", ".join(f"{value + 0:.2f}" for value in affine[:3, 3])
+    tilt = np.degrees(np.arccos(np.abs(directions_of(affine)).max(axis=0).min().clip(max=1)))
+    oblique = f" ({tilt:.1f} degrees oblique)" if tilt >= 0.05 else ""
+    return f"{size} voxels of {spacing} mm, {axis_codes(affine)}{oblique}, origin ({origin})"

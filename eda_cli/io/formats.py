@@ -1,0 +1,66 @@
+"""Which extension means which format, and which module handles it."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+FORMATS = {
+    ".nii.gz": "nifti",
+    ".nii": "nifti",
+    ".hdr": "nifti",
+    ".img": "nifti",
+    ".hdr.gz": "nifti",
+    ".img.gz": "nifti",
+    ".mgz": "mgz",
+    ".mgh": "mgz",
+    ".nrrd": "nrrd",
+    ".nhdr": "nrrd",
+    ".mha": "metaimage",
+    ".mhd": "metaimage",
+    ".dcm": "dicom",
+    ".png": "png",
+    ".jpg": "jpeg",
+    ".jpeg": "jpeg",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+}
+PHOTO_FORMATS = ("png", "jpeg", "tiff")
+
+# The extensions of a header and of its data, by the extension that names the two.
+_PAIRS = {
+    ".hdr": (".hdr", ".img"),
+    ".img": (".hdr", ".img"),
+    ".hdr.gz": (".hdr.gz", ".img.gz"),
+    ".img.gz": (".hdr.gz", ".img.gz"),
+    ".mhd": (".mhd", ".raw"),
+    ".nhdr": (".nhdr", ".raw"),
+}
+
+
+def suffix_of(path: Path) -> str:
+    """The name's image extension in lower case, or an empty string."""
+    name = path.name.lower()
+    return next((suffix for suffix in FORMATS if name.endswith(suffix)), "")
+
+
+def stem_of(path: Path) -> str:
+    return path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def format_of(path: Path) -> str | None:
+    """The format that an output name asks for. None means a folder."""
+    return FORMATS.get(suffix_of(path))
+
+
+def files_named_by(path: Path) -> tuple[Path, ...]:
+    """The file itself, or the header and the data that its name stands for."""
+    suffix = suffix_of(path)
+    if suffix not in _PAIRS:
+        return (path,)
+    case = str.upper if path.suffix.isupper() and _PAIRS[suffix][1] != ".raw" else str.lower
+    return tuple(path if part == suffix else path.with_name(stem_of(path) + case(part)) for part in _PAIRS[suffix])
+
+
+def scan_module(format: str) -> Any:
+    """The module with `read`, `write`, `shape` and `embedded_record` for scans in this format."""
+    return import_module(f"eda_cli.io.{'picture_slice' if format in PHOTO_FORMATS else format}")

@@ -1,0 +1,72 @@
+"""Reading masks, as people save them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from eda_cli.errors import EdaError
+from eda_cli.geometry import describe_grid, onto_grid
+from eda_cli.image import Image
+from eda_cli.io.discover import find_sources
+from eda_cli.io.formats import PHOTO_FORMATS
+from eda_cli.io.read import read_image, read_photo
+from eda_cli.io.source import Source
+
+_CUTOFF = 0.5
+"""The share of a mask's strongest value below which a pixel is taken for compression noise or a soft edge."""
+
+
+def read_mask(path: Path, like: Image) -> np.ndarray:
+    """A boolean mask on the 3-D grid of `like`. Every label above zero counts, and a probability above one half."""
+    source = _only_source(path)
+    shape = like.voxels.shape[:3]
+    if source.format in PHOTO_FORMATS:
+        return _picture_onto_slice(read_photo_mask(path), like, path)
+    mask = read_image(source)
+    if mask.voxels.ndim > 3:
+        raise EdaError(f"the mask {path} has {mask.voxels.shape[3]} volumes; give one 3-D mask")
+    aligned = onto_grid(mask.voxels > 0.5, mask.affine, shape, like.affine)
+    if aligned is None:
+        raise EdaError(
+            f"the mask {path} is on another grid: it has {describe_grid(mask.voxels.shape, mask.affine)}, "
+            f"and the scan has {describe_grid(shape, like.affine)}; resample the mask onto the scan"
+        )
+    return np.asfortranarray(aligned)
+
+
+def read_photo_mask(path: Path) -> np.ndarray:
+    """A boolean (row, column) mask at its own size: what is bright, or else what is painted on a clear layer."""
+    photo = read_photo(_only_source(path))
+    strength = photo.pixels.max(axis=2)
+    if photo.alpha is not None and photo.alpha.min() < photo.alpha.max():
+        is_painted = _is_strong(photo.alpha)
+        paint = strength[is_painted]
+        is_black_and_white = paint.min() < paint.max() * _CUTOFF and is_painted.mean() > 0.9
+        return is_painted & _is_strong(strength) if is_black_and_white else is_painted
+    return _is_strong(strength)
+
+
+def _is_strong(strength: np.ndarray) -> np.ndarray:
+    peak = int(strength.max())
+    holds_labels = peak < 16
+    return strength > (0 if holds_labels else peak * _CUTOFF)
+
+
+def _picture_onto_slice(mask: np.ndarray, like: Image, path: Path) -> np.ndarray:
+    shape = like.voxels.shape[:3]
+    if like.header and like.header.source.format in ("nifti", "mgz"):
+        # Programs disagree on which way up such a slice is drawn, and a mirrored mask would go unnoticed.
+        raise EdaError(f"the mask {path} is a picture, with no position in the scan; save it as NIfTI")
+    if (*mask.T.shape, 1) != shape:
+        raise EdaError(
+            f"the mask {path} is on another grid: it has {mask.shape[1]}x{mask.shape[0]} pixels, "
+            f"and the scan has {describe_grid(shape, like.affine)}; draw the mask on the scan"
+        )
+    return mask.T[..., None]
+
+
+def _only_source(path: Path) -> Source:
+    sources = find_sources(path)
+    if len(sources) != 1:
+        raise EdaError(f"the mask {path} holds {len(sources)} images; name exactly one")
+    return sources[0]

@@ -1,0 +1,55 @@
+"""FreeSurfer's .mgz and .mgh."""
+
+import math
+from typing import Any
+
+import numpy as np
+from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, MGHImage
+
+from eda_cli.image import Image
+from eda_cli.io.guards import check_room, check_size
+from eda_cli.io.hashing import hash_voxels
+from eda_cli.io.output import Output
+from eda_cli.io.source import Header, Source
+from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
+from eda_cli.io.values import as_voxels, cast
+
+STORED_TYPES = ("uint8", "int16", "int32", "float32")
+
+
+def shape(source: Source) -> tuple[int, ...]:
+    with open_to_read(source.path) as stream:
+        header: Any = MGHHeader(stream.read(DATA_OFFSET)[: MGHHeader._hdrdtype.itemsize], check=False)
+    dims = tuple(map(int, header["dims"]))
+    check_size(source.path, dims)
+    check_room(source.path, DATA_OFFSET + math.prod(dims) * header.get_data_bytespervox(), room_in(source.path))
+    return dims
+
+
+def embedded_record(source: Source) -> None:
+    """The format has no room for one."""
+
+
+def read(source: Source) -> Image:
+    shape(source)
+    with open_to_read(source.path) as stream:
+        file = MGHImage.from_bytes(stream.read())
+    voxels = as_voxels(np.asarray(file.dataobj), source.path)
+    affine = np.array(file.affine, np.float64)
+    return Image(voxels, affine, header=Header(source, voxels.shape, affine, native=file.header))
+
+
+def write(image: Image, output: Output) -> None:
+    stored = cast(image.voxels, output.dtype or _nearest_type(image.voxels.dtype), output.destination)
+    output.seal(hash_voxels(stored))
+    header = image.header.native if image.header and image.header.source.format == "mgz" else None
+    file: Any = MGHImage(stored, image.affine, header)
+    file.set_data_dtype(stored.dtype)
+    with open_to_write(output.staged(), is_gzipped(output.destination)) as stream:
+        file.to_file_map(file.make_file_map({"image": stream}))
+
+
+def _nearest_type(dtype: np.dtype) -> str:
+    if dtype.name in STORED_TYPES:
+        return dtype.name
+    return "float32" if dtype.kind == "f" else "int32"

@@ -1,0 +1,150 @@
+"""NIfTI-1 and NIfTI-2, as one file or as a .hdr/.img pair. Analyze 7.5 pairs are read too."""
+
+import logging
+import math
+from contextlib import ExitStack
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from eda_cli.errors import UnsuitableError
+from eda_cli.geometry import is_sheared, spacing_of
+from eda_cli.image import Image
+from eda_cli.io.formats import files_named_by
+from eda_cli.io.guards import check_room, check_size
+from eda_cli.io.hashing import hash_voxels
+from eda_cli.io.output import Output
+from eda_cli.io.sidecar import parse_record
+from eda_cli.io.source import Header, Source
+from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
+from eda_cli.io.values import DTYPES, Scale, as_voxels, cast, rescale
+
+STORED_TYPES = DTYPES
+_COMMENT = 6
+_MILLIMETRES = {1: 1000.0, 3: 0.001}
+"""By the code of the spatial unit: metres and microns."""
+
+# nibabel prints each header quirk that it meets, even those that it goes on to raise.
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+
+
+def shape(source: Source) -> tuple[int, ...]:
+    return tuple(_load(source).shape)
+
+
+def embedded_record(source: Source) -> dict[str, Any] | None:
+    return next(filter(None, map(_record_in, getattr(_load(source).header, "extensions", ()))), None)
+
+
+def read(source: Source) -> Image:
+    file = _load(source)
+    proxy, data_path = file.dataobj, source.files[-1]
+    check_size(source.path, file.shape)
+    check_room(data_path, proxy.offset + math.prod(file.shape) * proxy.dtype.itemsize, room_in(data_path))
+    with open_to_read(data_path) as stream:
+        stored = nib.volumeutils.array_from_file(file.shape, proxy.dtype, stream, proxy.offset, mmap=False)
+    scale = Scale(float(proxy.slope), float(proxy.inter))
+    voxels = rescale(as_voxels(stored, source.path), scale)
+
+    if not isinstance(file.header, nib.Nifti1Header):
+        note = "Analyze 7.5 does not record left and right; the orientation is assumed"
+        return Image(voxels, file.affine, notes=(note,), header=Header(source, voxels.shape, file.affine))
+    unit = _MILLIMETRES.get(int(file.header["xyzt_units"]) % 8, 1.0)
+    affine = np.diag([unit, unit, unit, 1]) @ file.affine
+    header = Header(source, voxels.shape, affine, native=(file.header, scale))
+    return Image(voxels, affine, file.header.get_dim_info()[2], notes=_notes(file.header), header=header)
+
+
+def write(image: Image, output: Output) -> None:
+    has_own_header = image.header and image.header.source.format == "nifti" and image.header.native
+    header, scale = image.header.native if has_own_header else (_new_header(image), Scale())
+    if output.dtype or not output.is_result or not _keeps_source_values(image.voxels, scale):
+        stored, scale = cast(image.voxels, output.dtype or image.voxels.dtype, output.destination), Scale()
+    else:
+        stored = _in_source_units(image.voxels, scale)
+    stored = np.asfortranarray(stored)
+    record = output.seal(hash_voxels(rescale(stored, scale)))
+
+    paths = files_named_by(output.destination)
+    file = _to_nibabel(stored, header, is_pair=len(paths) == 2)
+    file.header.set_slope_inter(*scale)
+    file.header.extensions[:] = [extension for extension in header.extensions if not _record_in(extension)]
+    if not output.is_result:
+        file.header["cal_min"] = file.header["cal_max"] = 0
+        file.header.set_intent("none")
+    file.header.extensions.append(nib.nifti1.Nifti1Extension(_COMMENT, _padded(record)))
+    with ExitStack() as files:
+        streams = [files.enter_context(open_to_write(output.staged(path), is_gzipped(path))) for path in paths]
+        file.to_file_map(file.make_file_map({"header": streams[0], "image": streams[-1]}))
+
+
+def _load(source: Source) -> Any:
+    file = nib.load(source.files[0])
+    if not isinstance(file, nib.AnalyzeImage):
+        raise UnsuitableError(f"{source.path} holds surface data (CIFTI); give a volume")
+    return file
+
+
+def _notes(header: Any) -> tuple[str, ...]:
+    if not (header["qform_code"] or header["sform_code"]):
+        return ("the header has neither qform nor sform, so the orientation is unknown",)
+    if header["qform_code"] and header["sform_code"]:
+        try:
+            agree = np.allclose(header.get_qform(), header.get_sform(), atol=0.01)
+        except (ValueError, nib.spatialimages.HeaderDataError):  # a qform that is no rotation
+            agree = False
+        if not agree:
+            return ("qform and sform disagree; the sform is used, and NIfTI output keeps both",)
+    return ()
+
+
+def _record_in(extension: Any) -> dict[str, Any] | None:
+    return parse_record(extension.get_content().rstrip(b"\0")) if extension.get_code() == _COMMENT else None
+
+
+def _padded(record: str) -> bytes:
+    """Filled to the extension's size with spaces instead of NULs, so that any reader gets valid JSON."""
+    return (record + " " * (-(len(record) + 8) % 16)).encode()
+
+
+def _keeps_source_values(voxels: np.ndarray, scale: Scale) -> bool:
+    """Whether a scaled source's values are still there, as after metal reduction, judged by the brightest."""
+    if scale.is_whole or voxels.dtype != np.float32:
+        return False
+    peak = voxels.max()
+    return bool(np.float32(scale.real(np.rint(scale.stored(peak)))) == peak)
+
+
+def _in_source_units(voxels: np.ndarray, scale: Scale) -> np.ndarray:
+    """float32 only approximates a scaled value. Under the source's own scale, untouched voxels are exact."""
+    result = np.empty_like(voxels)
+    for index in range(voxels.shape[-1]):
+        stored = scale.stored(voxels[..., index])
+        is_untouched = scale.real(np.rint(stored)).astype(np.float32) == voxels[..., index]
+        result[..., index] = np.where(is_untouched, np.rint(stored), stored)
+    return result
+
+
+def _new_header(image: Image) -> Any:
+    header: Any = nib.Nifti2Header() if max(image.voxels.shape) >= 2**15 else nib.Nifti1Header()
+    header.set_data_shape(image.voxels.shape)
+    header.set_sform(image.affine, code="scanner")
+    if not is_sheared(image.affine):  # a qform cannot hold a gantry tilt, and a wrong one is worse than none
+        header.set_qform(image.affine, code="scanner")
+    header["pixdim"][1:4] = spacing_of(image.affine)
+    header.set_dim_info(slice=image.slice_axis)
+    seconds = image.header.seconds_per_volume if image.header and image.voxels.ndim == 4 else None
+    header["pixdim"][4] = seconds or 1
+    header.set_xyzt_units("mm", "sec" if seconds else None)
+    return header
+
+
+def _to_nibabel(stored: np.ndarray, header: Any, is_pair: bool) -> Any:
+    classes = (
+        (nib.Nifti2Image, nib.Nifti2Pair) if isinstance(header, nib.Nifti2Header) else (nib.Nifti1Image, nib.Nifti1Pair)
+    )
+    if stored.size == math.prod(header.get_data_shape()):
+        stored = stored.reshape(header.get_data_shape(), order="F")  # a 2-D file stays 2-D
+    # Without an affine, nibabel leaves the qform and the sform as they are.
+    return classes[is_pair](stored, None, header, dtype=stored.dtype)

@@ -1,0 +1,140 @@
+"""An output while it is being written: hidden files that take their names only when all are complete."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eda_cli.errors import EdaError
+from eda_cli.io.formats import format_of
+from eda_cli.io.guards import writing
+from eda_cli.io.hashing import hash_file
+from eda_cli.io.sidecar import (
+    FILES_KEY,
+    SCHEMA,
+    VOXELS_KEY,
+    holds_output,
+    is_intact,
+    output_files,
+    recorded_files,
+    sidecar_of,
+    with_real_name,
+)
+
+DICOM_MARKER = "EDA PROVENANCE"
+"""The private creator in every DICOM file that eda writes."""
+
+
+@dataclass
+class Output:
+    """What a format's writer is given."""
+
+    destination: Path
+    staging: Path
+    record: dict[str, Any]
+    dtype: str | None = None
+    description: str = ""
+    known_hashes: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def is_result(self) -> bool:
+        """False for a field or a mask, which shares the scan's grid but not its units."""
+        return bool(self.record.get("role", "result") == "result")
+
+    def staged(self, final: Path | None = None) -> Path:
+        """Where to write the file that becomes `final`. Its extension hides it from searches for images."""
+        return self.staging / f"{(final or self.destination).name}.part"
+
+    def write_bytes(self, data: bytes | memoryview, final: Path | None = None) -> None:
+        self.staged(final).write_bytes(data)
+        self.known_hashes[final or self.destination] = hashlib.sha256(data).hexdigest()
+
+    def seal(self, voxels_sha256: str) -> str:
+        """Completes the record, and returns it as one line of ASCII to embed."""
+        self.record = {**self.record, "schema": SCHEMA, VOXELS_KEY: voxels_sha256}
+        return json.dumps(self.record)
+
+
+@contextmanager
+def publishing(destination: Path, count: int, record: dict[str, Any], overwrite: bool) -> Iterator[Output]:
+    """Yields an Output to write `count` files to, and gives them their names if nothing goes wrong."""
+    destination = with_real_name(destination)
+    # Runs with one destination share this folder, so that a later run clears away what a killed one left.
+    attempts = destination.with_name(f".eda-{hashlib.sha256(os.fsencode(destination.name)).hexdigest()[:16]}.tmp")
+    staging = attempts / uuid.uuid4().hex
+    with writing(destination):
+        _replaceable_files(destination, count, overwrite)
+        try:
+            staging.mkdir(parents=True)
+            output = Output(destination, staging, record)
+            yield output
+            _publish(output, count, overwrite)
+            for leftover in _listing(attempts):
+                with suppress(OSError):  # renamed first, so that a live run can never publish half of its files
+                    shutil.rmtree(leftover.rename(attempts / uuid.uuid4().hex))
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+            with suppress(OSError):
+                attempts.rmdir()
+
+
+def _publish(output: Output, count: int, overwrite: bool) -> None:
+    """Old files go, then the sidecar comes, then the new files: at each point a rerun can tell what is eda's."""
+    destination = output.destination
+    files = output_files(destination, count)
+    hashes = [output.known_hashes.get(file) or hash_file(output.staged(file)) for file in files]
+    sidecar = output.staging / "sidecar"
+    sidecar.write_text(json.dumps({**output.record, FILES_KEY: hashes}, indent=2) + "\n")
+
+    old_files = _replaceable_files(destination, count, overwrite)
+    if _can_swap_folder(destination, old_files):
+        folder = output.staging / "new"
+        folder.mkdir()
+        for file in files:
+            output.staged(file).rename(folder / file.name)
+        if destination.exists():
+            shutil.copymode(destination, folder)
+            destination.rename(output.staging / "old")
+        sidecar.replace(sidecar_of(destination))
+        folder.rename(destination)
+        return
+    for file in old_files:
+        file.unlink()
+    sidecar.replace(sidecar_of(destination))
+    for file in reversed(files):  # a header comes last, since it is what makes a pair visible
+        shutil.move(output.staged(file), file)
+
+
+def _replaceable_files(destination: Path, count: int, overwrite: bool) -> list[Path]:
+    if not overwrite and holds_output(destination, count):
+        raise EdaError(f"{destination} exists already; pass --overwrite to replace it, or choose another output")
+    recorded = recorded_files(destination)
+    present = [file for file in dict.fromkeys([*output_files(destination, count), *recorded]) if os.path.lexists(file)]
+    if format_of(destination) is None:
+        for file in present:
+            if file not in recorded or not (_has_marker(file) or is_intact(file, recorded[file])):
+                raise EdaError(f"{file} is not on record as eda's own output; move it, or choose another folder")
+    return present
+
+
+def _has_marker(file: Path) -> bool:
+    return file.is_file() and DICOM_MARKER.encode() in file.read_bytes()
+
+
+def _can_swap_folder(destination: Path, old_files: list[Path]) -> bool:
+    if format_of(destination) or destination.is_symlink():
+        return False
+    if not destination.exists():
+        return True
+    is_in_use = destination.is_mount() or destination.samefile(Path.cwd())
+    return not is_in_use and set(_listing(destination)) == set(old_files)
+
+
+def _listing(folder: Path) -> list[Path]:
+    return list(folder.glob("*"))

@@ -1,0 +1,45 @@
+"""What is known about an image before its voxels are read, and what is kept to write it back."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Source:
+    """One image on disk: a file, a pair of files, or a stack of DICOM slices."""
+
+    path: Path
+    """The file; for DICOM the deepest folder that holds the stack, unless one file was named."""
+    files: tuple[Path, ...]
+    """Everything that is read."""
+    format: str
+    suffix: str
+    """The extension that keeps the format; empty for DICOM."""
+    name: str
+    """The file's name. For DICOM, a stable name without patient data that is unique in its folder."""
+    series_number: int | None = None
+    series_uid: str | None = None
+    modality: str | None = None
+    """A DICOM modality code, such as "MR" or "CT"."""
+    unsuitable: str | None = None
+    """Why no command should restore it."""
+    problem: str | None = None
+    """Why it cannot be read."""
+    is_output: bool = False
+    stack: Any = field(default=None, repr=False, compare=False)
+    """For DICOM, the slices in order. Only `eda_cli.io` looks inside."""
+
+
+@dataclass(frozen=True)
+class Header:
+    """The `header` of an Image that was read from a file."""
+
+    source: Source
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    native: Any = None
+    """The format's own metadata, which holds for this shape and affine only."""
+    seconds_per_volume: float | None = None
