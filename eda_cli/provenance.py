@@ -9,7 +9,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from eda_cli.io import PHOTO_FORMATS, Source, read_image, read_photo
+from eda_cli.image import Image, Photo
+from eda_cli.io import Source
 from eda_cli.io.guards import reading
 from eda_cli.io.hashing import hash_file, hash_photo, hash_voxels
 from eda_cli.io.read import embedded_record
@@ -65,11 +66,10 @@ def find_record(source: Source) -> dict[str, Any] | None:
     return next(filter(None, map(read_sidecar, source.files)), None) or embedded_record(source)
 
 
-def voxels_match(source: Source, record: dict[str, Any]) -> bool:
-    """Whether the image still decodes to the voxels that were written."""
-    if source.format in PHOTO_FORMATS:
-        return bool(hash_photo(read_photo(source)) == record.get(VOXELS_KEY))
-    return bool(hash_voxels(read_image(source).voxels) == record.get(VOXELS_KEY))
+def voxels_match(decoded: Image | Photo, record: dict[str, Any]) -> bool:
+    """Whether an output, as read now, has the voxels that were written."""
+    found = hash_photo(decoded) if isinstance(decoded, Photo) else hash_voxels(decoded.voxels)
+    return found == record.get(VOXELS_KEY)
 
 
 @cache

@@ -18,6 +18,7 @@ from eda_cli.io.output import Output
 from eda_cli.io.sidecar import parse_record
 
 PIL.Image.MAX_IMAGE_PIXELS = None  # Pillow's limit is below today's cameras; `open_picture` applies eda's
+warnings.filterwarnings("ignore", module="PIL")  # about damaged EXIF, which does not touch the pixels
 
 _TURNS = {
     2: PIL.Image.Transpose.FLIP_LEFT_RIGHT,
@@ -60,8 +61,7 @@ def embedded_record(path: Path) -> dict[str, Any] | None:
 
 
 def read(path: Path) -> Photo:
-    # Pillow warns about damaged EXIF, which does not touch the pixels.
-    with warnings.catch_warnings(action="ignore"), open_picture(path) as file:
+    with open_picture(path) as file:
         if file.format in ("PNG", "TIFF") and file.n_frames > 1:
             raise UnsuitableError(f"{path} holds {file.n_frames} pictures; save each in a file of its own")
         if file.mode in ("F", "I", "LAB"):

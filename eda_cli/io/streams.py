@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from isal import igzip
+from isal import igzip, isal_zlib
 
-from eda_cli.io.guards import DEFLATE_RATIO
+from eda_cli.io.guards import DEFLATE_RATIO, check_room, damaged
 
 
 def is_gzipped(path: Path) -> bool:
@@ -29,9 +29,26 @@ def open_to_read(path: Path) -> Iterator[Any]:
 
 @contextmanager
 def open_to_write(path: Path, gzipped: bool) -> Iterator[Any]:
-    with path.open("wb") as file:
+    """Appends, so that a text header can come first."""
+    with path.open("ab") as file:
         if gzipped:
             with igzip.IGzipFile(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0) as stream:
                 yield stream
         else:
             yield file
+
+
+def check_deflated(path: Path, start: int, needed: int) -> None:
+    """Tests the length and the checksum of the zlib or gzip data from `start` on, without keeping it."""
+    size = 0
+    with path.open("rb") as file:
+        file.seek(start)
+        pending = b""
+        while size < needed and (pending := pending or file.read(2**16)):  # gzip data can have several members
+            inflater = isal_zlib.decompressobj(wbits=32 + 15)
+            while pending and not inflater.eof:
+                size += len(inflater.decompress(pending))
+                pending = inflater.unused_data if inflater.eof else file.read(2**16)
+            if not inflater.eof:
+                raise damaged(path, "its compressed data ends early")
+    check_room(path, needed, size)

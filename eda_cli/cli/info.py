@@ -1,0 +1,113 @@
+"""`eda info`: what a file or folder holds, and how an output was made."""
+
+from collections.abc import Iterator
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from eda_cli.errors import EdaError
+
+if TYPE_CHECKING:
+    from eda_cli.io import Source
+
+
+def info(
+    path: Annotated[Path, typer.Argument(help="An image, a DICOMDIR, a folder, or an output's .eda.json.")],
+    json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the series in a folder, an image's geometry, or an output's record and whether it still matches."""
+    from eda_cli.io import find_sources
+
+    if path.name.endswith(".eda.json"):
+        path = path.with_name(path.name.removesuffix(".eda.json"))
+    sources = find_sources(path)
+    if not sources:
+        raise EdaError(f"{path} holds no image that eda reads; check the path")
+    entries = [_describe(source, is_alone=len(sources) == 1) for source in sources]
+    if json:
+        typer.echo(dumps({"images": entries}, indent=2))
+    else:
+        typer.echo("\n\n".join("\n".join(map(_printable, _lines(entry))) for entry in entries))
+
+
+def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
+    entry: dict[str, Any] = {
+        "path": str(source.path),
+        "name": source.name,
+        "format": source.format,
+        "files": len(source.files),
+        "series_number": source.series_number,
+        "series_uid": source.series_uid,
+        "modality": source.modality,
+        "unsuitable": source.unsuitable,
+        "problem": source.problem,
+    }
+    try:
+        if source.stack and not source.stack.problem:
+            entry |= _geometry(source.stack.shape, source.stack.affine)
+        # Listing a folder of a thousand scans should not decode them all.
+        if source.is_output or (is_alone and not (source.format == "dicom" and source.unsuitable)):
+            entry |= _contents(source)
+    except EdaError as error:
+        if is_alone:
+            raise
+        entry["problem"] = str(error)
+    return entry
+
+
+def _contents(source: "Source") -> dict[str, Any]:
+    from eda_cli import io, provenance
+
+    if source.format in io.PHOTO_FORMATS:
+        photo = io.read_photo(source)
+        rows, columns, channels = photo.pixels.shape
+        contents = {"width": columns, "height": rows, "channels": channels, "alpha": photo.alpha is not None}
+        contents |= {"dtype": photo.pixels.dtype.name, "notes": list(photo.notes)}
+        decoded: Any = photo
+    else:
+        decoded = image = io.read_image(source)
+        contents = _geometry(image.voxels.shape, image.affine)
+        contents |= {"dtype": image.voxels.dtype.name, "notes": list(image.notes)}
+    if record := provenance.find_record(source):
+        contents |= {"record": record, "voxels_match": provenance.voxels_match(decoded, record)}
+    return contents
+
+
+def _geometry(shape: tuple[int, ...], affine: Any) -> dict[str, Any]:
+    from eda_cli import geometry
+
+    if not geometry.is_invertible(affine):
+        return {"shape": list(shape)}
+    return {
+        "shape": list(shape),
+        "spacing": geometry.spacing_of(affine).tolist(),
+        "orientation": geometry.axis_codes(affine),
+        "affine": affine.tolist(),
+    }
+
+
+def _lines(entry: dict[str, Any]) -> Iterator[str]:
+    yield entry["path"]
+    for key, value in entry.items():
+        if key == "record":
+            yield "  record:"
+            yield from (f"    {name}: {_text(item)}" for name, item in value.items() if name != "output_files_sha256")
+        elif key == "voxels_match":
+            yield "  The voxels match the record." if value else "  The voxels DO NOT match the record."
+        elif key not in ("path", "affine") and value not in (None, []):
+            yield f"  {key.replace('_', ' ')}: {_text(value)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_text(item)}" for name, item in value.items())
+    if isinstance(value, list):
+        return ("; " if all(isinstance(item, str) for item in value) else " x ").join(map(_text, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _printable(line: str) -> str:
+    """Names and tags come from other people's files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)

@@ -1,0 +1,145 @@
+"""One DICOM file: whose it is, and where its pixels lie."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from eda_cli.errors import EdaError
+from eda_cli.io.dicom import tags
+from eda_cli.io.guards import MAX_PIXELS, check_room, check_size, damaged
+from eda_cli.io.output import DICOM_MARKER
+
+PIXEL_DATA = tags.tag_of("PixelData")
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+
+
+class Series(NamedTuple):
+    """What files must share to belong together. It holds patient data, and never goes into a name or a record."""
+
+    patient: tuple[str, str]
+    study_uid: str
+    uid: str
+    number: int | None
+    modality: str
+    folder: Path | None
+    """Stands in for a UID that an anonymiser has removed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    path: Path
+    stamp: tuple[int, int]
+    """Size and modification time."""
+    series: Series
+    sop_uid: str
+    number: float
+    sop_class: uid.UID
+    syntax: uid.UID
+    shape: tuple[int, int, int]
+    """Frames, rows and columns."""
+    is_grey: bool
+    is_signed: bool
+    bits_stored: int
+    plain_offset: int | None
+    """Where the pixels start, if they are plain little-endian 16-bit numbers."""
+    padding: tuple[int, ...]
+    """PixelPaddingValue, and PixelPaddingRangeLimit if there is one."""
+    is_output: bool
+
+    def check_unchanged(self) -> None:
+        if _stamp(self.path) != self.stamp:
+            raise EdaError(f"{self.path} changed while eda was working on it; wait for the transfer, and run again")
+
+
+def read_header(path: Path) -> Dataset:
+    return pydicom.dcmread(path, force=True, defer_size=1024)
+
+
+def sop_class_of(dataset: Dataset) -> uid.UID:
+    found = tags.values(dataset, "SOPClassUID") or tags.values(dataset.file_meta, "MediaStorageSOPClassUID")
+    return found[0] if found else uid.UID("")
+
+
+def series_of(dataset: Dataset, path: Path) -> Series:
+    series_uid, number = tags.text(dataset, "SeriesInstanceUID"), tags.hint(dataset, "SeriesNumber")
+    return Series(
+        patient=(tags.text(dataset, "PatientID"), tags.text(dataset, "PatientName")),
+        study_uid=tags.text(dataset, "StudyInstanceUID"),
+        uid=series_uid,
+        number=None if number is None else int(number),
+        modality=tags.text(dataset, "Modality").upper(),
+        folder=None if series_uid else path.parent,
+    )
+
+
+def is_non_image(dataset: Dataset) -> bool:
+    """Whether the file rightly has no integer pixels, as a report does, and has not just lost them."""
+    if PIXEL_DATA in dataset:
+        return False
+    sop_class = sop_class_of(dataset)
+    return bool(sop_class) and "Image Storage" not in sop_class.name and "SeriesInstanceUID" in dataset
+
+
+def instance_of(dataset: Dataset, path: Path) -> Instance:
+    pixels = dataset.get_item(PIXEL_DATA, keep_deferred=True)
+    if not isinstance(pixels, pydicom.dataelem.RawDataElement):
+        raise damaged(path, "it has no pixel data")
+    stamp, syntax = _stamp(path), _syntax_of(dataset)
+    rows, columns, bits, samples = (
+        int(tags.hint(dataset, keyword) or 0) for keyword in ("Rows", "Columns", "BitsAllocated", "SamplesPerPixel")
+    )
+    shape = (int(tags.hint(dataset, "NumberOfFrames") or 1), rows, columns)
+    check_size(path, shape[1:], MAX_PIXELS)
+    check_size(path, shape)
+    if pixels.length != _UNDEFINED_LENGTH:
+        room = pixels.length if syntax == uid.DeflatedExplicitVRLittleEndian else stamp[0] - pixels.value_tell
+        needed = math.prod(shape) * bits // 8
+        check_room(path, needed, min(room, pixels.length))
+        if samples == 1 and pixels.length - needed >= 2 * min(rows, columns) > 2:
+            raise damaged(path, "it holds more pixels than its header describes")
+    is_plain = syntax in (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian) and (bits, samples) == (16, 1)
+    is_signed = tags.hint(dataset, "PixelRepresentation") == 1
+    return Instance(
+        path=path,
+        stamp=stamp,
+        series=series_of(dataset, path),
+        sop_uid=tags.text(dataset, "SOPInstanceUID"),
+        number=tags.hint(dataset, "InstanceNumber") or 0,
+        sop_class=sop_class_of(dataset),
+        syntax=syntax,
+        shape=shape,
+        is_grey=samples == 1 and tags.text(dataset, "PhotometricInterpretation") != "PALETTE COLOR",
+        is_signed=is_signed,
+        bits_stored=int(tags.hint(dataset, "BitsStored") or bits),
+        plain_offset=pixels.value_tell if is_plain and pixels.length != _UNDEFINED_LENGTH else None,
+        padding=_padding(dataset, is_signed),
+        is_output=tags.text(dataset, tags.MARKER_TAG) == DICOM_MARKER,
+    )
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _syntax_of(dataset: Dataset) -> uid.UID:
+    if stated := tags.values(dataset.file_meta, "TransferSyntaxUID"):
+        return stated[0]
+    is_implicit, is_little = dataset.original_encoding
+    if is_implicit:
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRLittleEndian if is_little else uid.ExplicitVRBigEndian
+
+
+def _padding(dataset: Dataset, is_signed: bool) -> tuple[int, ...]:
+    """Read by the pixels' own sign, since files often give these attributes the other one."""
+    found = []
+    for value in (*tags.values(dataset, "PixelPaddingValue"), *tags.values(dataset, "PixelPaddingRangeLimit")):
+        word = value[:2] if isinstance(value, bytes) else (int(value) % 2**16).to_bytes(2, "little")
+        found.append(int.from_bytes(word, "little", signed=is_signed))
+    return tuple(found)

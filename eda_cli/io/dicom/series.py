@@ -1,0 +1,134 @@
+"""From DICOM files to Sources: one for each stack of each series of each patient."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from eda_cli.io.dicom import suitability
+from eda_cli.io.dicom.frames import Frame
+from eda_cli.io.dicom.instance import Instance, Series, read_header
+from eda_cli.io.dicom.scan import Casualty, Findings, files_in_directory, is_directory, lookalikes, scan
+from eda_cli.io.dicom.stack import Stack, group_by, stacks_of
+from eda_cli.io.guards import check_room
+from eda_cli.io.hashing import hash_file
+from eda_cli.io.source import Source
+
+
+def sources_of_file(path: Path) -> list[Source]:
+    """The stacks in one file, or in all the files that a DICOMDIR lists."""
+    findings = scan([path])
+    if findings.frames or findings.non_images or findings.casualties:
+        return [replace(source, path=path) for source in _sources(findings)]
+    dataset = read_header(path)
+    records = dataset.get_item("DirectoryRecordSequence", keep_deferred=True)
+    if is_directory(dataset) and getattr(records, "is_raw", False):
+        check_room(path, records.value_tell + records.length, path.stat().st_size)  # type: ignore[union-attr]
+    return _sources(scan(files_in_directory(path, dataset)))
+
+
+def sources_of_files(dicom_files: list[Path], other_files: list[Path]) -> list[Source]:
+    findings = scan(dicom_files)
+    findings.casualties += lookalikes(dicom_files, other_files)
+    return _sources(findings)
+
+
+def _sources(findings: Findings) -> list[Source]:
+    by_series = group_by(findings.casualties, lambda casualty: casualty.series)
+    # A file that cannot say which series it is from may be from any in its folder.
+    by_folder = group_by(by_series.get(None, []), lambda casualty: casualty.path.parent)
+    sources, reported = [], set()
+    for series, frames in group_by(findings.frames, lambda frame: frame.instance.series).items():
+        for copy in _copies(frames):
+            folders = sorted({frame.instance.path.parent for frame in copy} & by_folder.keys()) if by_folder else []
+            casualties = by_series.get(series, []) + [each for folder in folders for each in by_folder[folder]]
+            found = _stack_sources(series, copy, casualties)
+            sources += found
+            reported.update(casualties if any(source.problem for source in found) else ())
+    unreported = [casualty for casualty in findings.casualties if casualty not in reported]
+    for (origin, _), lost in group_by(unreported, lambda each: (each.series, each.path.parent)).items():
+        sources.append(_source(origin, [each.path for each in lost], "-damaged", problem=lost[0].problem))
+    for (series, _), objects in group_by(findings.non_images, lambda each: (each.series, each.path.parent)).items():
+        reason = f"not an image that eda reads ({objects[0].kind})"
+        sources.append(_source(series, [each.path for each in objects], "-other", unsuitable=reason))
+    return _with_unique_names(sources)
+
+
+def _copies(frames: list[Frame]) -> list[list[Frame]]:
+    """A series may be spread over folders. But if the same images are in two, each folder is a copy of its own."""
+    by_instance = group_by(frames, lambda frame: frame.instance)
+
+    def identity(instance: Instance) -> tuple[object, ...]:
+        first = by_instance[instance][0]
+        return instance.sop_uid, instance.number, first.position, first.orientation, first.kind, first.echo
+
+    twins = [group for group in group_by(by_instance, identity).values() if len(group) > 1]
+    if any(len({instance.path.parent for instance in group}) > 1 for group in twins):
+        by_folder = group_by(frames, lambda frame: frame.instance.path.parent)
+        return [copy for folder_frames in by_folder.values() for copy in _copies(folder_frames)]
+    for group in twins:
+        for identical in group_by(group, lambda instance: hash_file(instance.path)).values():
+            for duplicate in identical[1:]:
+                del by_instance[duplicate]
+    return [[frame for kept in by_instance.values() for frame in kept]]
+
+
+def _stack_sources(series: Series, frames: list[Frame], casualties: list[Casualty]) -> list[Source]:
+    stacks = sorted(stacks_of(frames), key=lambda stack: (stack.frames[0].kind[2:], stack.frames[0].orientation))
+    return [
+        _stack_source(series, stack, f"-{number}" if len(stacks) > 1 else "", casualties)
+        for number, stack in enumerate(stacks, 1)
+    ]
+
+
+def _stack_source(series: Series, stack: Stack, ending: str, casualties: list[Casualty]) -> Source:
+    source = _source(series, [instance.path for instance in stack.by_instance], ending)
+    first = stack.frames[0]
+    unsuitable = first.unsuitable
+    if series.modality == "MR" and not unsuitable:
+        unsuitable = suitability.of_description(first.description, stack.shape[2], stack.volumes)
+    problem = stack.problem and f"{source.name} in {source.path}: {stack.problem}"
+    if casualties:
+        problem = f"{source.name} may lack a slice, because {casualties[0].problem}"
+    return replace(
+        source,
+        unsuitable=unsuitable,
+        # What would be skipped anyway should not fail a batch. The stack keeps the problem, for the reader.
+        problem=None if unsuitable else problem,
+        is_output=first.instance.is_output,
+        stack=replace(stack, problem=problem),
+    )
+
+
+def _source(
+    series: Series | None, files: list[Path], ending: str, unsuitable: str | None = None, problem: str | None = None
+) -> Source:
+    name = "series"
+    if series and series.number is not None:
+        name += f"-{series.number:03}"
+    if series and series.uid:
+        name += f"-{hashlib.sha256(series.uid.encode()).hexdigest()[:8]}"
+    return Source(
+        path=Path(os.path.commonpath({file.parent for file in files})),  # type: ignore[call-overload]
+        files=tuple(files),
+        format="dicom",
+        suffix="",
+        name=name + ending,
+        series_number=series and series.number,
+        series_uid=(series and series.uid) or None,
+        modality=(series and series.modality) or None,
+        unsuitable=unsuitable,
+        problem=problem,
+    )
+
+
+def _with_unique_names(sources: list[Source]) -> list[Source]:
+    """Series of different patients can share a number and a UID after a careless anonymisation."""
+
+    def numbered(namesakes: list[Source]) -> Iterator[Source]:
+        for number, source in enumerate(namesakes, 1):
+            yield replace(source, name=f"{source.name}_{number}") if len(namesakes) > 1 else source
+
+    groups = group_by(sources, lambda source: (source.path, source.name))
+    return [source for key in sorted(groups) for source in numbered(groups[key])]

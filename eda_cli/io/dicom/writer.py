@@ -1,0 +1,87 @@
+"""Writing an image as a derived series: one new file for each file of its source."""
+
+import numpy as np
+import pydicom
+from pydicom.dataelem import DataElement
+from pydicom.dataset import Dataset
+
+from eda_cli.errors import EdaError
+from eda_cli.image import Image
+from eda_cli.io.dicom import derivation, enhanced, pixel_tags, storage
+from eda_cli.io.dicom.encode import Elements, Encoder, encode
+from eda_cli.io.dicom.frames import Frame
+from eda_cli.io.dicom.instance import Instance
+from eda_cli.io.dicom.stack import Stack
+from eda_cli.io.dicom.tags import tag_of
+from eda_cli.io.guards import reading
+from eda_cli.io.hashing import hash_arrays
+from eda_cli.io.output import Output
+from eda_cli.io.sidecar import output_files
+from eda_cli.io.values import Scale
+
+_STALE = [int(tag_of(keyword)) for keyword in derivation.STALE.split()]
+_INHERITED = [int(tag_of(keyword)) for keyword in derivation.INHERITED.split()]
+
+
+def write(image: Image, output: Output) -> None:
+    stack: Stack = image.header.source.stack
+    if not output.is_result or image.voxels.shape != stack.shape:
+        raise EdaError(f"cannot write {output.destination}: a field or a mask is no scan; choose a name like .nii.gz")
+    volumes = image.voxels.T if image.voxels.ndim == 4 else [image.voxels.T]
+    slices = [values for volume in volumes for values in volume]
+    plan = storage.plan(slices, stack.frames, output.dtype, output.destination)
+    record = output.seal(hash_arrays(plan.read_back(values, index) for index, values in enumerate(slices)))
+
+    series = _SeriesEncoder(derivation.Derivation(output.description, record), plan.dtype)
+    files = output_files(output.destination, len(stack.by_instance))
+    for file, (instance, indices) in zip(files, stack.by_instance.items(), strict=True):
+        frames = dict(sorted({stack.frames[i].index: (stack.frames[i], plan.scales[i]) for i in indices}.items()))
+        places = {index: place for place, index in enumerate(frames)}
+        pixels = np.zeros((len(frames), *instance.shape[1:]), plan.dtype.newbyteorder("<"))
+        for index in indices:
+            frame_index, rows, columns = stack.frames[index].region
+            pixels[places[frame_index], rows, columns] = plan.stored(slices[index], index)
+        with reading(instance.path):
+            content = series.file(instance, frames, pixels)
+        output.write_bytes(content, file)
+
+
+class _SeriesEncoder:
+    """Builds the files of one derived series, and keeps what they have in common."""
+
+    def __init__(self, origin: derivation.Derivation, dtype: np.dtype) -> None:
+        self._origin, self._dtype = origin, dtype
+        self._encoder = Encoder()
+        self._common: dict[tuple[object, ...], Elements] = {}
+
+    def file(self, instance: Instance, frames: dict[int, tuple[Frame, Scale]], pixels: np.ndarray) -> bytes:
+        instance.check_unchanged()
+        dataset = pydicom.dcmread(instance.path, force=True, stop_before_pixels=True)
+        frame, scale = next(iter(frames.values()))
+        if "PerFrameFunctionalGroupsSequence" in dataset:
+            enhanced.derive(dataset, frames, self._dtype, self._origin.explanation)
+        elif pixel_tags.changes_meaning(frame, scale, self._dtype):
+            pixel_tags.drop_value_mappings(dataset)
+            if scale != frame.scale:
+                pixel_tags.set_rescale(dataset, scale, instance.series.modality)
+
+        elements = self._encoder.elements(dataset)
+        for tag in _STALE:
+            elements.pop(tag, None)
+        elements |= self._common_elements(dataset, elements, frame, scale)
+        sop_uid = derivation.new_uid()
+        own = [DataElement(tag_of("SOPInstanceUID"), "UI", sop_uid)]
+        if instance.sop_uid:
+            own.append(DataElement(tag_of("SourceImageSequence"), "SQ", [derivation.source_image(instance)]))
+        elements |= {int(element.tag): encode(element) for element in own}
+        return self._encoder.file(elements, derivation.sop_class(instance), sop_uid, pixels)
+
+    def _common_elements(self, dataset: Dataset, elements: Elements, frame: Frame, scale: Scale) -> Elements:
+        instance = frame.instance
+        padding = instance.padding and (instance.padding, frame.scale, scale)
+        key = (*map(elements.get, _INHERITED), instance.sop_class, instance.syntax, padding)
+        if key not in self._common:
+            changes = derivation.series_attributes(dataset, instance, self._origin)
+            changes.update(pixel_tags.pixel_attributes(frame, scale, self._dtype))
+            self._common[key] = Encoder().elements(changes)
+        return self._common[key]
