@@ -1,0 +1,91 @@
+"""Metal artifacts. Only what the metal adds is simulated, and that is added to the real slice."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from eda_cli.simulation import xray
+from eda_cli.simulation.draws import Rng, chance, log_uniform, normal
+from eda_cli.simulation.tomography import FanBeam, parallel_beam
+
+BEAMS = ("fan", "parallel")
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    beam: str
+    views: int
+    spectrum: Tensor
+    photons: float
+    """In each unattenuated ray. Few of them behind metal is photon starvation."""
+    scatter: float
+    """The scattered signal behind metal, as a share of what the ray carries without it."""
+    focal_blur: float
+    """Blur across the detector. It acts on intensity, not on its logarithm, so edges streak."""
+    slice_fill: float
+    """The share of the slice's thickness that the metal fills."""
+    softness: float
+
+
+def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
+    return Acquisition(
+        beam=beam,
+        views=int(rng.choice([320, 480] if beam == "fan" else [320, 480, 640])),
+        spectrum=xray.tube_spectrum(rng.choice([100, 120, 120, 140]), log_uniform(rng, 0.6, 6)),
+        photons=10 ** rng.uniform(5.2, 7.6),
+        scatter=10 ** rng.uniform(-4, -1.4),
+        focal_blur=rng.random() * chance(rng, 0.8),
+        slice_fill=rng.uniform(0.85, 1) if chance(rng, 0.1) else 1,
+        softness=3 * rng.random(),
+    )
+
+
+def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm: float, scan: Acquisition) -> Tensor:
+    """The HU that `metal`, a share of the material's full density in each pixel, adds to a square slice."""
+    parallel = parallel_beam(len(hu), scan.views)
+    fan = FanBeam(parallel, 1.4 * len(hu)) if scan.beam == "fan" else None
+    tissue = _attenuation(hu) * (1 - metal)
+    bone_share = ((hu - 100) / 1400).clamp(0, 1)
+    paths = [parallel.project(part) * pixel_mm for part in (tissue * (1 - bone_share), tissue * bone_share, metal)]
+    water_depth, bone_depth, metal_mm = (fan.from_parallel(path) if fan else path for path in paths)
+
+    crossing = metal_mm > 0.004 * metal_mm.max()  # below this lies the projector's ringing
+    trace = crossing | crossing.roll(1, 1) | crossing.roll(-1, 1)
+    tissue_depth = water_depth[trace, None] * xray.relative_attenuation("water")
+    tissue_depth += bone_depth[trace, None] * xray.relative_attenuation("bone")
+    metal_depth = (metal_mm * crossing)[trace, None] * xray.MASS_ATTENUATION[material] * xray.DENSITY[material] / 10
+    without = xray.transmission(scan.spectrum, tissue_depth)
+
+    passed = torch.ones_like(metal_mm)
+    passed[trace] = xray.transmission(scan.spectrum, tissue_depth + metal_depth) / without
+    passed = torch.lerp(passed, F.avg_pool1d(passed, 3, 1, 1, count_include_pad=False), scan.focal_blur)[trace]
+    added = torch.zeros_like(metal_mm)
+    added[trace] = _added_depth(rng, without, 1 - scan.slice_fill * (1 - passed), scan)
+    return _to_hu(parallel.reconstruct(fan.to_parallel(added) if fan else added, scan.softness), pixel_mm)
+
+
+def quantum_noise(rng: Rng, hu: Tensor, pixel_mm: float, spread_hu: float) -> Tensor:
+    """A scan's own noise, which streaks along the body's longest paths and is not the metal's doing."""
+    parallel = parallel_beam(len(hu), 480)
+    depth = parallel.project(_attenuation(hu)) * pixel_mm
+    noise = parallel.reconstruct((depth.clamp(0, 11) / 2).exp() * normal(rng, *depth.shape), 5 * rng.random())
+    return noise * spread_hu / ((noise.square() * (hu > -500)).sum() / (hu > -500).sum().clamp(min=1) + 1e-6).sqrt()
+
+
+def _added_depth(rng: Rng, without: Tensor, passed: Tensor, scan: Acquisition) -> Tensor:
+    blocked = (1 - passed).clamp(min=0)
+    signal = without * (passed + scan.scatter * blocked)
+    noise = (signal * blocked / scan.photons).sqrt() * normal(rng, len(signal))  # the slice already has the rest
+    floor = 0.7 / scan.photons
+    measured = xray.water_corrected(scan.spectrum, (signal + noise).clamp(min=0) + floor)
+    return measured - xray.water_corrected(scan.spectrum, without + floor)
+
+
+def _attenuation(hu: Tensor) -> Tensor:
+    return (hu / 1000 + 1).clamp(min=0) * xray.WATER_PER_MM
+
+
+def _to_hu(depth_per_pixel: Tensor, pixel_mm: float) -> Tensor:
+    return depth_per_pixel / pixel_mm / xray.WATER_PER_MM * 1000

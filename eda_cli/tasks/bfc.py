@@ -1,0 +1,134 @@
+"""Bias field correction: estimate a smooth field on a small grid, and divide it out of the original voxels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.image import Image
+from eda_cli.networks.bias import to_log
+from eda_cli.networks.separable import along_axes, resampling_matrix, resize
+from eda_cli.tasks.model import Model
+from eda_cli.tasks.orientation import standard_orientation
+from eda_cli.tasks.values import describe_range, looks_like_ct, looks_signed, value_sample
+
+FEWEST_VOXELS = 64
+BODY, FOREGROUND, SIGNAL = 0.15, 0.25, 0.04  # thresholds, as shares of the typical intensity
+BOX_MARGIN = 0.05
+
+Box = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class BiasCorrection:
+    voxels: np.ndarray
+    """float32, shaped like the input."""
+    field: np.ndarray
+    """float32, one volume: input = voxels × field."""
+
+
+@torch.inference_mode()
+def correct_bias(image: Image, model: Model, mask: np.ndarray | None = None) -> BiasCorrection:
+    _check_is_magnitude(image.voxels)
+    volume = _mean_volume(image.voxels)
+    # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
+    order = np.argsort(volume.strides)[::-1].tolist()
+    intensity = torch.from_numpy(volume.transpose(order)).to(model.device)
+    inside = None if mask is None else torch.from_numpy(mask.transpose(order).copy()).to(model.device)
+    field = estimate_field(intensity, inside, image.affine[:, order], model).cpu().numpy().transpose(np.argsort(order))
+    divisor = field if image.voxels.ndim == 3 else field[..., None]
+    return BiasCorrection(np.divide(image.voxels, divisor, dtype=np.float32), field)
+
+
+def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, model: Model) -> Tensor:
+    """The gain at each voxel. `intensity` is overwritten."""
+    known = mask
+    if not intensity.sum().isfinite():
+        known = intensity.isfinite() if mask is None else mask & intensity.isfinite()
+    if known is not None:
+        intensity.masked_fill_(~known, 0)
+    _check_has_signal(intensity.clamp_(min=0), mask is not None)
+    orientation = standard_orientation(intensity, affine)
+    intensity = _in_typical_units(orientation.apply(intensity))
+    known = None if known is None else orientation.apply(known)
+
+    box = _body_box(intensity)
+    small = _shrink(intensity[box], None if known is None else known[box], model.network.grid)
+    field = _expand(_sample_log_field(small, model), box, intensity.shape).exp_()
+    foreground = intensity if mask is not None else F.threshold_(intensity, FOREGROUND, 0)
+    total = foreground.sum()
+    return orientation.undo(field.mul_(foreground.div_(field).sum() / total))  # keeps the foreground's mean
+
+
+def _check_is_magnitude(voxels: np.ndarray) -> None:
+    values = value_sample(voxels)
+    if looks_like_ct(values):
+        raise UnsuitableError(f"this looks like CT ({describe_range(values)}); bfc takes MRI, mar takes CT")
+    if looks_signed(values):
+        raise UnsuitableError(
+            f"much of the signal is negative ({describe_range(values)}), as in a phase or z-scored image; "
+            "give bfc the magnitude image"
+        )
+    if values.size and values.min() == values.max() and np.nanmin(voxels) == np.nanmax(voxels):
+        raise EdaError(f"every voxel is {values[0]:g}, so there is no field to find; check the export of this scan")
+
+
+def _check_has_signal(intensity: Tensor, masked: bool) -> None:
+    count = int(intensity.count_nonzero())
+    if count < FEWEST_VOXELS:
+        where, what = (" inside the mask", "mask") if masked else ("", "export of this scan")
+        raise EdaError(f"{count} voxels{where} are above zero, and a fit needs {FEWEST_VOXELS}; check the {what}")
+
+
+def _mean_volume(voxels: np.ndarray) -> np.ndarray:
+    """A fresh float32 volume. In a series the brightest volumes (b = 0, the first echo) count most."""
+    return voxels.astype(np.float32) if voxels.ndim == 3 else voxels.mean(3, dtype=np.float32)
+
+
+def _in_typical_units(intensity: Tensor) -> Tensor:
+    """Cap stray bright voxels, and scale so that typical tissue is 1."""
+    values = intensity.flatten()[:: intensity.numel() // 100_000 | 1]
+    values = values[values > 0]
+    if len(values) < FEWEST_VOXELS:
+        values = intensity[intensity > 0]
+    top = values.topk(max(len(values) // 500, 5)).values[-1]
+    flat = intensity.div_(top).clamp_(max=2.5).flatten()
+    return intensity.mul_(flat.sum() / flat.square().sum())
+
+
+def _body_box(intensity: Tensor) -> Box:
+    body = (intensity > BODY).float()
+    plane = body.sum(2)
+    box = []
+    for profile in (plane.sum(1), plane.sum(0), body.sum(0).sum(0)):
+        occupied = (profile > 0.02 * profile.max()).nonzero()[:, 0].tolist()
+        margin = int(0.5 + BOX_MARGIN * (occupied[-1] - occupied[0]))
+        box.append(slice(max(occupied[0] - margin, 0), min(occupied[-1] + 1 + margin, len(profile))))
+    return tuple(box)
+
+
+def _shrink(intensity: Tensor, known: Tensor | None, grid: tuple[int, ...]) -> Tensor:
+    small = resize(intensity, grid)
+    if known is None:
+        return small
+    coverage = resize(known.float(), grid)  # unknown voxels must not darken their neighbours
+    return torch.where(coverage > 0.25 * coverage.max(), small / coverage, 0)
+
+
+def _sample_log_field(small: Tensor, model: Model) -> Tensor:
+    start = to_log(small)[None, None]
+    log_field = (start - model.restore(start, start))[0, 0]
+    measured = log_field[small > SIGNAL * small.max().clamp(max=1)]
+    return log_field.clamp(measured.min(), measured.max()) - measured.mean()  # where no signal is, the fit runs wild
+
+
+def _expand(log_field: Tensor, box: Box, shape: torch.Size) -> Tensor:
+    """Onto the original voxels. Beyond the box the field continues from its edge."""
+    matrices = []
+    for old, span, length in zip(log_field.shape, box, shape, strict=True):
+        inside = span.stop - span.start
+        matrices.append(resampling_matrix(old, inside)[(torch.arange(length) - span.start).clamp(0, inside - 1)])
+    return along_axes(log_field, matrices)

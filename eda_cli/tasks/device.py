@@ -1,0 +1,40 @@
+"""Where a model runs, and in which precision."""
+
+import re
+
+import torch
+
+from eda_cli.errors import EdaError
+
+
+def choose_devices(name: str) -> list[torch.device]:
+    """The devices that `name` stands for: `auto` and `cuda` mean every GPU."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+        raise EdaError(f"the device must be auto, cpu, cuda, cuda:N or mps, got {name!r}")
+    if name == "cpu":
+        return [torch.device("cpu")]
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    gpus += ["mps"] * torch.backends.mps.is_available()
+    matching = [gpu for gpu in gpus if name in ("auto", gpu, gpu.partition(":")[0])]
+    if not matching and name != "auto":
+        raise EdaError(f"there is no device {name} here; use one of: {', '.join(['cpu', *gpus])}")
+    return [torch.device(device) for device in matching or ["cpu"]]
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """`auto` takes bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    if name not in ("auto", "float32", "bfloat16"):
+        raise EdaError(f"the precision must be auto, float32 or bfloat16, got {name!r}")
+    if name != "auto":
+        return name
+    return "bfloat16" if _has_bfloat16(device) else "float32"
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return (
+        device.type == "cpu"
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.cpu._is_avx512_bf16_supported()
+    )

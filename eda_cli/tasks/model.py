@@ -1,0 +1,67 @@
+"""A network with its diffusion process, ready to run on a device."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from eda_cli import catalog
+from eda_cli.diffusion.denoiser import Denoiser, as_denoiser
+from eda_cli.diffusion.process import Process
+from eda_cli.diffusion.sampler import sample
+from eda_cli.diffusion.schedule import sampling_times
+from eda_cli.errors import EdaError
+from eda_cli.networks.registry import build_network
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Any
+    process: Process
+    steps: int
+    device: torch.device = CPU
+    precision: str = "float32"
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Mixed precision, and the same cuDNN algorithms on every run."""
+        with (
+            torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"),
+            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False),
+        ):
+            yield
+
+    def denoiser(self, condition: Tensor) -> Denoiser:
+        def predict(x: Tensor, sigma: Tensor) -> Tensor:
+            with self.computing():
+                return self.network(x, sigma, condition)
+
+        return as_denoiser(predict, self.process.prediction)
+
+    def restore(self, degraded: Tensor, condition: Tensor) -> Tensor:
+        """Run the sampler, starting from the degraded image as it is."""
+        clean = sample(self.denoiser(condition), degraded, self.process.schedule, sampling_times(self.steps))
+        if not clean.sum().isfinite():
+            raise EdaError("the model's result is not finite; check the input's values, or use another model")
+        return clean
+
+
+def load_model(task: str, folder: Path | None = None, device: torch.device = CPU, precision: str = "float32") -> Model:
+    config = catalog.read_config(task, folder)
+    weights = catalog.read_weights(config, folder)
+    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):  # leave the caller's random state alone
+        network = build_network(task, config.network)
+    try:
+        network.load_state_dict(safetensors.torch.load(weights))
+        process = Process(**config.diffusion)
+    except (RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        where = catalog.model_folder(task, folder)
+        raise EdaError(f"the weights in {where} do not fit its config; copy or install the model again") from error
+    return Model(network.to(device).eval().requires_grad_(False), process, config.steps, device, precision)

@@ -1,0 +1,121 @@
+"""Examples and losses for `bfc`."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eda_cli.diffusion.basis import smooth_basis
+from eda_cli.errors import EdaError
+from eda_cli.image import Image
+from eda_cli.networks.bias import SPACE, to_log
+from eda_cli.networks.separable import resize
+from eda_cli.simulation import mri
+from eda_cli.simulation.bias_fields import draw_field
+from eda_cli.simulation.draws import Rng, chance, normal, pick_point
+from eda_cli.tasks.bfc import correct_bias
+from eda_cli.tasks.model import Model
+from eda_cli.training.objective import Attempt, Batch, Item, Objective, pick, root_mean_square
+
+LONGEST_SIDE = 144
+BODY = 0.2
+
+
+@dataclass(frozen=True)
+class BiasOptions:
+    label_share: float = 0.7
+    array_share: float = 0.5
+    lesion_share: float = 0.3
+    flatten_scans: bool = True
+    """Real scans are never free of bias, so the starting model corrects them first."""
+    basis_only: bool = False
+    """The paper's forward process: H(3,5) on each slice."""
+
+
+class BiasObjective(Objective):
+    losses = ("field", "noise")
+    error_unit = "% field error"
+    Options = BiasOptions
+
+    def prepare(self, item: Item, start: Model | None) -> Item:
+        if not item.clean.max() > max(item.clean.min(), 0):
+            raise EdaError("it is constant, or has nothing above zero")
+        if item.is_labels:
+            steps = tuple(slice(None, None, -(-side // (2 * LONGEST_SIDE))) for side in item.clean.shape)
+            return replace(item, clean=mri.tissue_classes(item.clean[steps]))
+        shape = [min(side, LONGEST_SIDE) for side in item.clean.shape]
+        clean = resize(item.clean.float().clamp(min=0), shape)
+        if item.degraded is not None:
+            return replace(item, clean=clean, degraded=resize(item.degraded.float().clamp(min=0), shape))
+        if start is not None and self.options.flatten_scans:
+            clean = torch.from_numpy(correct_bias(Image(clean.numpy()), start).voxels)
+        return replace(item, clean=clean)
+
+    def example(self, items: tuple[Item, ...], seed: int, index: int, model: Model) -> Batch:
+        rng = np.random.default_rng([seed, index])
+        labels = sum(item.is_labels for item in items)
+        per_label, per_scan = self.options.label_share / max(labels, 1), 1 - self.options.label_share
+        item = pick(
+            rng, items, [1e-9 + (per_label if i.is_labels else per_scan / (len(items) - labels)) for i in items]
+        )
+        if item.degraded is None:
+            clean, degraded, body = self._simulate(rng, item, model.network.grid)
+        else:
+            pair = mri.warp(rng, torch.stack([item.clean, item.degraded]), model.network.grid, 0.05)
+            clean, degraded = pair / mri.typical_intensity(pair[0])
+            body = clean > BODY
+        start = to_log(degraded)[None]
+        return {"clean": to_log(clean)[None], "degraded": start, "condition": start, "body": body[None].float()}
+
+    def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor:
+        if self.recipe.training.loss == "noise":
+            return attempt.noise_error(batch["clean"]).square().mean()  # Eq. 101
+        return (self.error(attempt.denoised, batch) + 1).log().mean()  # mild fields count as much as strong ones
+
+    def error(self, restored: Tensor, batch: Batch) -> Tensor:
+        error, body = restored - batch["clean"], batch["body"]
+        gain = (error * body).sum(SPACE, keepdim=True) / body.sum(SPACE, keepdim=True).clamp(min=1)
+        return 100 * root_mean_square(error - gain, body)
+
+    def fixed_basis(self, model: Model) -> Tensor | None:
+        return _slice_basis(model.network.grid[1:]) if self.options.basis_only else None
+
+    def _simulate(self, rng: Rng, item: Item, grid: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
+        anatomy = self._anatomy(rng, item, grid)
+        body = anatomy > BODY
+        if self.options.basis_only:
+            field = draw_field(rng, body, "basis", rng.uniform(0.05, 0.5))
+        elif chance(rng, self.options.array_share):
+            field = draw_field(rng, body, "array", rng.uniform(0.08, 0.75))
+        else:
+            field = draw_field(rng, body, "smooth", 0.5 * rng.random() ** 2)
+        # The noise must say nothing about this field, or the network reads the field off the background.
+        decoy = draw_field(rng, body, "array", 0.4 * rng.random()).exp().clamp(max=3) if chance(rng, 0.4) else 1
+        degraded = mri.add_rician_noise(rng, anatomy * field.exp(), 0.06 * rng.random() ** 2 * decoy)
+        if chance(rng, 0.25):  # skull-stripped, or masked by the user
+            body &= resize(normal(rng, 4, 4, 4), grid) > (-0.4 if chance(rng, 0.3) else -9)
+            degraded = degraded * (body | (anatomy > BODY / 4) & (anatomy <= BODY))
+        if chance(rng, 0.06):  # a single slice, which the task repeats along the first axis
+            position = pick_point(rng, body.sum((1, 2)) ** 2)
+            field, degraded, body = (part[position].expand(grid) for part in (field, degraded, body))
+        return degraded / field.exp(), degraded, body
+
+    def _anatomy(self, rng: Rng, item: Item, grid: tuple[int, ...]) -> Tensor:
+        volume = mri.paint_labels(rng, item.clean) if item.is_labels else mri.change_contrast(rng, item.clean)
+        volume = mri.warp(rng, volume[None], grid, partial_view=0.08)[0]
+        volume = volume / mri.typical_intensity(volume)
+        if chance(rng, self.options.lesion_share):
+            volume = mri.add_lesion(rng, volume, volume > BODY)
+        if chance(rng, 0.15):
+            return mri.thicken(volume, [int(rng.integers(4, 64)), *grid[1:]])
+        if chance(rng, 0.3):
+            share = rng.uniform(0.4, 1)
+            return mri.thicken(volume, [max(round(share * side), 1) for side in grid])
+        return volume
+
+
+@functools.cache
+def _slice_basis(shape: tuple[int, ...]) -> Tensor:
+    return smooth_basis(shape)[None, :, None, None]

@@ -1,0 +1,82 @@
+"""The state of a run, stored as safetensors so that loading it runs no code."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from eda_cli.errors import EdaError
+from eda_cli.io.guards import writing
+
+FORMAT_VERSION = 1
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+
+@dataclass
+class Run:
+    network: nn.Module
+    average: nn.Module
+    optimisers: list[torch.optim.Optimizer]
+    identity: dict[str, Any]
+    """The recipe, data and starting model, which a resumed run must share."""
+    losses: list[float] = field(default_factory=list)
+    validations: list[tuple[int, float]] = field(default_factory=list)
+
+    @property
+    def step(self) -> int:
+        return len(self.losses)
+
+
+def save_checkpoint(run: Run, folder: Path) -> None:
+    tensors = {"losses": torch.tensor(run.losses, dtype=torch.float64)}
+    tensors |= _prefixed("network", run.network.state_dict()) | _prefixed("average", run.average.state_dict())
+    for number, optimiser in enumerate(run.optimisers):
+        for index, state in optimiser.state_dict()["state"].items():
+            tensors |= _prefixed(f"optimiser/{number}/{index}", state)
+    notes = {"format_version": FORMAT_VERSION, "identity": run.identity, "validations": run.validations}
+    replace_file(folder / CHECKPOINT_FILE, safetensors.torch.save(tensors, {"eda": json.dumps(notes)}))
+
+
+def resume(run: Run, folder: Path) -> None:
+    path = folder / CHECKPOINT_FILE
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            notes = json.loads(file.metadata()["eda"])
+        tensors = safetensors.torch.load(path.read_bytes())
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise EdaError(f"{path} is damaged ({error}); train into a new folder") from error
+    if notes["format_version"] > FORMAT_VERSION:
+        raise EdaError(f"{path} has checkpoint format {notes['format_version']}; upgrade eda to resume it")
+    if changed := [name for name, value in run.identity.items() if notes["identity"].get(name) != value]:
+        raise EdaError(f"{folder} holds a run with another {' and '.join(changed)}; repeat it, or use a new folder")
+    run.losses, run.validations = tensors["losses"].tolist(), [(step, error) for step, error in notes["validations"]]
+    run.network.load_state_dict(_under("network", tensors))
+    run.average.load_state_dict(_under("average", tensors))
+    for number, optimiser in enumerate(run.optimisers):
+        for index, weight in enumerate(optimiser.param_groups[0]["params"]):
+            for name, value in _under(f"optimiser/{number}/{index}", tensors).items():
+                optimiser.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value.clone()
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    partial = path.with_name(f".{path.name}.part")
+    with writing(path):
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+
+
+def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {f"{prefix}/{name}": tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+
+
+def _under(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name.removeprefix(f"{prefix}/"): value for name, value in tensors.items() if name.startswith(f"{prefix}/")}

@@ -1,0 +1,123 @@
+"""Training data: finding it, naming what is wrong with it, and splitting it by subject."""
+
+import csv
+import hashlib
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eda_cli import io
+from eda_cli.errors import EdaError
+from eda_cli.tasks.model import Model
+from eda_cli.training.objective import Item, Objective
+
+ROLE = re.compile(r"(?P<case>.*)_(?P<role>input|truth|mask|field)")
+LABEL_FOLDER, LABEL_SUFFIX = "labels", "_dseg"
+NAMED_FAULTS = 10
+
+
+def load_items(folder: Path, objective: Objective, start: Model | None, subjects_file: Path | None) -> list[Item]:
+    subjects = read_subjects(subjects_file) if subjects_file else {}
+    items, faults = [], []
+    for name, sources in _cases(folder).items():
+        try:
+            main = sources.get("truth") or next(iter(sources.values()))
+            subject = subjects.get(main.path.resolve()) or _subject_from_name(name, main)
+            items.append(objective.prepare(_read_case(objective.recipe.task, name, subject, sources), start))
+        except EdaError as error:
+            faults.append(f"{name}: {error}")
+    if faults:
+        listed = " | ".join(faults[:NAMED_FAULTS]) + " | ..." * (len(faults) > NAMED_FAULTS)
+        raise EdaError(f"{len(faults)} of the files in {folder} cannot be trained on; mend or move them: {listed}")
+    return items
+
+
+def split_by_subject(items: list[Item], share: float) -> tuple[tuple[Item, ...], tuple[Item, ...]]:
+    """Training and validation items. Label maps and scans are both held out, where there are enough of each."""
+    held_out: set[str] = set()
+    for is_labels in (False, True):
+        subjects = sorted({item.subject for item in items if item.is_labels == is_labels}, key=_digest)
+        held_out.update(subjects[: min(max(round(share * len(subjects)), 1), max(len(subjects) - 1, 0))])
+    training = tuple(item for item in items if item.subject not in held_out)
+    validation = tuple(item for item in items if item.subject in held_out)
+    if not training or not validation:
+        found = len({item.subject for item in items})
+        raise EdaError(f"training needs two subjects or more, one to validate on, and found {found}; add data")
+    return training, validation
+
+
+def fingerprint(items: list[Item]) -> str:
+    return _digest(repr([(item.name, item.subject, item.clean.shape) for item in items]))
+
+
+def read_subjects(path: Path) -> dict[Path, str]:
+    """A CSV table of `file`, relative to the table, and `subject` or `patient`."""
+    try:
+        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
+        return {(path.parent / row["file"]).resolve(): row.get("subject") or row["patient"] for row in rows}
+    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
+        raise EdaError(f"cannot read {path} ({error}); give a UTF-8 CSV with the columns file,subject") from error
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def _cases(folder: Path) -> dict[str, dict[str, io.Source]]:
+    """Each case's files by role. A file without a role is a clean image."""
+    cases: dict[str, dict[str, io.Source]] = defaultdict(dict)
+    for source in io.find_sources(folder):
+        path = source.path / source.name if source.format == "dicom" else source.path
+        name = path.relative_to(folder if folder.is_dir() else folder.parent).as_posix()
+        match = ROLE.fullmatch(name[: len(name) - len(source.suffix)])
+        if match:
+            cases[match["case"]][match["role"]] = source
+        elif not source.unsuitable or _is_labels(name):
+            cases[name]["truth"] = source
+    return cases
+
+
+def _is_labels(name: str) -> bool:
+    return LABEL_FOLDER in Path(name).parts[:-1] or Path(name).name.partition(".")[0].endswith(LABEL_SUFFIX)
+
+
+def _subject_from_name(name: str, source: io.Source) -> str:
+    if bids := re.search(r"(?:^|/)(sub-[A-Za-z0-9]+)", name):
+        return bids[1]
+    if source.format == "dicom":
+        return Path(name).parts[0]
+    return name.removesuffix(source.suffix).partition("__")[0]
+
+
+def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]) -> Item:
+    if "truth" not in sources:
+        raise EdaError("it has no _truth file")
+    mask_path = sources["mask"].path if "mask" in sources else None
+    affine = None
+    if task == "shadow":
+        arrays = {role: _photo(sources[role]) for role in ("truth", "input") if role in sources}
+        mask = mask_path and io.read_photo_mask(mask_path)
+    else:
+        images = {role: io.read_image(sources[role]) for role in ("truth", "input") if role in sources}
+        arrays = {role: _first_volume(image.voxels) for role, image in images.items()}
+        mask, affine = mask_path and io.read_mask(mask_path, images["truth"]), images["truth"].affine
+    if len({array.shape for array in arrays.values()}) > 1:
+        raise EdaError("its _input and _truth differ in size")
+    if not all(array.isfinite().all() for array in arrays.values()):
+        raise EdaError("it holds NaN or infinite values")
+    mask_tensor = None if mask is None else torch.from_numpy(np.array(mask))
+    return Item(name, subject, arrays["truth"], arrays.get("input"), mask_tensor, affine, _is_labels(name))
+
+
+def _photo(source: io.Source) -> Tensor:
+    pixels = io.read_photo(source).pixels
+    return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1) / np.iinfo(pixels.dtype).max
+
+
+def _first_volume(voxels: np.ndarray) -> Tensor:
+    volume = voxels if voxels.ndim == 3 else voxels[..., 0]
+    return torch.from_numpy(volume.astype(np.int16 if np.can_cast(volume.dtype, np.int16) else np.float32, order="C"))

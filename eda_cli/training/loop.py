@@ -1,0 +1,101 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from eda_cli.errors import EdaError
+from eda_cli.tasks.model import Model
+from eda_cli.training.batches import Batches, on_device
+from eda_cli.training.checkpoint import Run, save_checkpoint
+from eda_cli.training.export import export_curves, export_model
+from eda_cli.training.objective import Attempt, Batch, Objective
+from eda_cli.training.optimisers import learning_rate
+from eda_cli.training.states import draw_states
+from eda_cli.training.team import Team
+
+CHECKPOINT_SECONDS = 60
+
+
+@dataclass
+class Trainer:
+    run: Run
+    model: Model
+    objective: Objective
+    validation: list[Batch]
+    team: Team
+    folder: Path
+
+    def train(self, batches: Batches, workers: int, deadline: float, report: Callable[[Run], None]) -> None:
+        """Continue until the recipe's last step, or until `time.monotonic()` passes the deadline."""
+        run, settings, saved_at = self.run, self.objective.recipe.training, time.monotonic()
+        if not run.validations:
+            self._validate()
+            report(run)
+        for batch in batches.starting_at(run.step, workers):
+            out_of_time = self._step(batch, time.monotonic() > deadline)
+            validates = run.step % settings.validate_every == 0 or run.step == settings.steps
+            if validates or out_of_time:
+                self._validate()
+            if self.team.rank == 0 and (validates or out_of_time or time.monotonic() > saved_at + CHECKPOINT_SECONDS):
+                save_checkpoint(run, self.folder)
+                export_curves(run, self.folder, self.objective.error_unit)
+                saved_at = time.monotonic()
+            report(run)
+            if out_of_time:
+                break
+
+    def _step(self, batch: Batch, out_of_time: bool) -> bool:
+        """Learn from one batch. Returns whether any process is out of time."""
+        run, settings = self.run, self.objective.recipe.training
+        rng = np.random.default_rng([settings.seed, run.step, 2])
+        state, sigma = draw_states(rng, batch, self.model, self.objective)
+        attempt = Attempt(state, sigma, self.model.denoiser(batch["condition"])(state, sigma))
+        loss = self.objective.loss(attempt, batch, self.model)
+        weights = list(run.network.parameters())
+        gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
+        status = torch.tensor([loss.item(), out_of_time], device=self.model.device)
+        self.team.average([*gradients, status])
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient
+        if not (status[0] + torch.nn.utils.clip_grad_norm_(weights, 1.0)).isfinite():
+            raise EdaError(
+                f"the loss is not finite at step {run.step + 1}, and nothing of that step was saved; "
+                "lower learning_rate in the recipe, and train into a new folder"
+            )
+        for optimiser in run.optimisers:
+            optimiser.param_groups[0]["lr"] = learning_rate(settings, run.step, self._scheduled_validations())
+            optimiser.step()
+        with torch.no_grad():
+            for average, weight in zip(run.average.parameters(), weights, strict=True):
+                average.lerp_(weight, max(1 - settings.ema, 8 / (run.step + 9)))  # forgets quickly at first
+        run.losses.append(status[0].item())
+        return bool(status[1] > 0)
+
+    def _scheduled_validations(self) -> list[tuple[int, float]]:
+        """Without those at a time limit, which would make a resumed run differ from an unbroken one."""
+        every = self.objective.recipe.training.validate_every
+        return [(step, error) for step, error in self.run.validations if step % every == 0]
+
+    def _validate(self) -> None:
+        """Score the averaged weights through the whole sampler, and export them if they are the best trained yet."""
+        run = self.run
+        error = validation_error(replace(self.model, network=run.average), self.objective, self.validation)
+        best = min((earlier for step, earlier in run.validations if step > 0), default=math.inf)
+        run.validations.append((run.step, error))
+        if self.team.rank == 0 and run.step > 0 and error < best:
+            export_model(run, self.objective.recipe, self.folder, self.objective.error_unit)
+
+
+@torch.no_grad()
+def validation_error(model: Model, objective: Objective, batches: list[Batch]) -> float:
+    errors = []
+    for stored in batches:
+        batch = on_device(stored, model.device)
+        errors.append(objective.error(model.restore(batch["degraded"], batch["condition"]), batch))
+    return torch.cat(errors).mean().item()

@@ -1,0 +1,93 @@
+"""Recipes: everything about a training run but its data, as TOML."""
+
+import tomllib
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from eda_cli import catalog
+from eda_cli.errors import EdaError
+
+PAPER = "paper"
+CHOICES = {"optimiser": ("muon", "adam"), "decay": ("cosine", "plateau")}
+SHARES = ("ema", "from_input", "own_states", "validation_share")
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    loss: str
+    steps: int = 2000
+    batch: int = 4
+    seed: int = 0
+    optimiser: str = "muon"
+    learning_rate: float = 3e-4
+    decay: str = "cosine"
+    patience: int = 25_000
+    """With the plateau decay: the steps without a better validation error before the rate falls."""
+    ema: float = 0.998
+    from_input: float = 0.0
+    """The share of batches that start at the degraded image, as the sampler does."""
+    own_states: float = 0.0
+    """The share that the sampler has already moved. The rest come from the forward process."""
+    validation_share: float = 0.1
+    validation_examples: int = 32
+    validate_every: int = 500
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            _require(setting.name, value, type(value) is setting.type or (type(value), setting.type) == (int, float))
+            if setting.name in CHOICES:
+                _require(setting.name, value, value in CHOICES[setting.name], " or ".join(CHOICES[setting.name]))
+            elif setting.name in SHARES:
+                _require(setting.name, value, 0 <= value <= 1, "from 0 to 1")
+            elif setting.name == "seed":
+                _require(setting.name, value, value >= 0, "0 or more")
+            elif setting.type is not str:
+                _require(setting.name, value, value > 0, "above 0")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    task: str
+    sampler_steps: int
+    network: dict[str, Any]
+    diffusion: dict[str, Any]
+    training: TrainingSettings
+    examples: dict[str, Any] = field(default_factory=dict)
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(asdict(self))
+
+
+def read_recipe(task: str, path: Path | None = None, start: Path | None = None) -> Recipe:
+    """The recipe of the model `start`, or of the bundled one, with the settings that `path` gives in their place."""
+    if path == Path(PAPER):
+        tables = _read_toml(Path(__file__).with_name("recipes") / f"paper-{task}.toml")
+    else:
+        tables = _read_toml(catalog.model_folder(task, start) / catalog.RECIPE_FILE)
+        for name, value in (_read_toml(path) if path else {}).items():
+            merges = isinstance(value, dict) and isinstance(tables.get(name), dict) and "kind" not in value
+            tables[name] = tables[name] | value if merges else value
+    try:
+        recipe = Recipe(**tables | {"training": TrainingSettings(**tables["training"])})
+        _require("sampler_steps", recipe.sampler_steps, recipe.sampler_steps in range(1, 101), "from 1 to 100")
+    except (TypeError, ValueError, KeyError) as error:
+        raise EdaError(f"the recipe {path or start} is wrong: {error}; docs/training.md lists the settings") from error
+    if recipe.task != task:
+        raise EdaError(f"the recipe {path or start} is for {recipe.task}, not {task}; name another")
+    return recipe
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise EdaError(f"cannot read the recipe {path}: {error}; give a TOML file") from error
+
+
+def _require(name: str, value: object, holds: bool, rule: str = "of another type") -> None:
+    if not holds:
+        raise ValueError(f"{name} must be {rule}, got {value!r}")

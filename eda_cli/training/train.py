@@ -1,0 +1,100 @@
+"""Sets up a training run, or resumes the one in its folder."""
+
+import copy
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+from eda_cli import catalog
+from eda_cli.diffusion.process import Process
+from eda_cli.errors import EdaError
+from eda_cli.io.guards import writing
+from eda_cli.networks.registry import build_network
+from eda_cli.tasks.device import choose_devices, choose_precision
+from eda_cli.tasks.model import Model, load_model
+from eda_cli.training.batches import Batches, validation_batches
+from eda_cli.training.bias_objective import BiasObjective
+from eda_cli.training.checkpoint import CHECKPOINT_FILE, Run, resume, save_checkpoint
+from eda_cli.training.data import fingerprint, load_items, split_by_subject
+from eda_cli.training.loop import Trainer
+from eda_cli.training.metal_objective import MetalObjective
+from eda_cli.training.objective import Objective
+from eda_cli.training.optimisers import build_optimisers
+from eda_cli.training.recipe import Recipe
+from eda_cli.training.shadow_objective import ShadowObjective
+from eda_cli.training.team import joined_team
+
+OBJECTIVES: dict[str, Callable[[Recipe], Objective]] = {
+    "bfc": BiasObjective,
+    "mar": MetalObjective,
+    "shadow": ShadowObjective,
+}
+
+
+def train(
+    recipe: Recipe,
+    data: Path,
+    folder: Path,
+    *,
+    start: Path | None = None,
+    subjects: Path | None = None,
+    minutes: float = math.inf,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int = 0,
+    report: Callable[[Run], None] = lambda run: None,
+) -> Run:
+    """Train into `folder`, from random weights or from the model folder `start`."""
+    deadline = time.monotonic() + 60 * minutes
+    objective = OBJECTIVES[recipe.task](recipe)
+    resuming = _check_folder(folder)
+    with joined_team(choose_devices(device)) as team:
+        precision = choose_precision(precision, team.device)
+        starting_model = start and load_model(recipe.task, start, team.device, precision)
+        model = _new_model(recipe, starting_model, team.device, precision)
+        items = load_items(data, objective, starting_model, subjects)
+        training, validation = split_by_subject(items, recipe.training.validation_share)
+        identity = {
+            "recipe": recipe.to_toml(),
+            "set of files": fingerprint(items),
+            "starting model": start and "{0.name} (SHA-256 {0.sha256})".format(catalog.read_config(recipe.task, start)),
+        }
+        optimisers = build_optimisers(model.network, recipe.training.optimiser, precision)
+        run = Run(model.network, copy.deepcopy(model.network), optimisers, identity)
+        if resuming:
+            resume(run, folder)
+        elif team.rank == 0:
+            with writing(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+            save_checkpoint(run, folder)  # marks the folder as this run's
+        trainer = Trainer(run, model, objective, validation_batches(objective, validation, model), team, folder)
+        batches = Batches(objective, training, model, team.rank)
+        trainer.train(batches, workers, deadline, report if team.rank == 0 else lambda run: None)
+    return run
+
+
+def _check_folder(folder: Path) -> bool:
+    """Whether it holds a run to resume."""
+    if (folder / CHECKPOINT_FILE).exists():
+        return True
+    if folder.is_file() or any(folder.glob("[!.]*")):
+        raise EdaError(f"{folder} exists, and holds no run to resume; train into a new folder")
+    return False
+
+
+def _new_model(recipe: Recipe, start: Model | None, device: torch.device, precision: str) -> Model:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(recipe.training.seed)
+        network = build_network(recipe.task, recipe.network)
+    try:
+        process = Process(**recipe.diffusion)
+    except (TypeError, ValueError) as error:
+        raise EdaError(f"the recipe's [diffusion] is wrong: {error}; docs/training.md lists the settings") from error
+    try:
+        network.load_state_dict(start.network.state_dict() if start else network.state_dict())
+    except RuntimeError as error:
+        raise EdaError("the recipe's [network] is not the starting model's; drop one or the other") from error
+    return Model(network.to(device), process, recipe.sampler_steps, device, precision)
