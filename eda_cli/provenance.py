@@ -1,6 +1,7 @@
 """The record of how an output was made. It holds no patient data, path, file name, user or host."""
 
 import hashlib
+import json
 import platform
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -49,7 +50,7 @@ def make_record(
         "task": task,
         "role": role,
         "model": model,
-        "settings": settings,
+        "settings": json.loads(json.dumps(settings)),  # as they read back, so that the two compare equal
         "device": device,
         "precision": precision,
         "libraries": dict(_library_versions()),

@@ -41,6 +41,8 @@ def _find_in_tree(root: Path) -> list[Source]:
         elif format_of(path) and not path.name.endswith(_TEMPORARY):
             source = _file_source(path)
             sources.setdefault(source.files[0], source)
+            if source.problem:  # an .img without its .hdr may be a DICOM slice that has lost its first bytes
+                other_files.append(path)
         else:
             other_files.append(path)
     # The data of a detached header may itself have an image's extension.

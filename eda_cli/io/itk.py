@@ -1,6 +1,7 @@
-"""What NRRD and MetaImage share: SimpleITK decodes both."""
+"""What NRRD and MetaImage share: a text header before the voxels, and SimpleITK as the decoder."""
 
 import math
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,11 @@ import SimpleITK as sitk
 from eda_cli.errors import EdaError
 from eda_cli.geometry import LPS_TO_RAS, directions_of, spacing_of
 from eda_cli.image import Image
+from eda_cli.io.formats import files_named_by
 from eda_cli.io.guards import DEFLATE_RATIO, check_room, check_size
+from eda_cli.io.output import Output
 from eda_cli.io.source import Source
+from eda_cli.io.streams import open_to_write
 from eda_cli.io.values import as_voxels
 
 RECORD_KEY = "eda_provenance"
@@ -69,6 +73,24 @@ def check_data_name(name: str, path: Path) -> Path:
     if name.upper().startswith("LIST") or ("%" in name and not (path.parent / name).exists()):
         raise EdaError(f"{path} spreads its data over a list of files; convert it to a single file first")
     return path.parent / name
+
+
+def store(output: Output, header: str, stored: np.ndarray, gzipped: bool = False) -> None:
+    """Writes the text header and the little-endian voxels, to one file or two."""
+    header_file, *detached = files_named_by(output.destination)
+    preamble = os.fsencode(header)
+    if detached:
+        output.write_bytes(preamble, header_file)
+    with open_to_write(output.staged(*detached), gzipped, b"" if detached else preamble) as stream:
+        for part in stored.T:
+            stream.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
+
+
+def own_header(image: Image, format: str, output: Output) -> Any:
+    """The source's fields, if they describe what is being written."""
+    header = image.header
+    is_same = header and header.source.format == format and header.shape == image.voxels.shape
+    return header.native if is_same and output.is_result else None
 
 
 def joined(values: Any, separator: str = " ") -> str:

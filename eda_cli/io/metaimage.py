@@ -21,6 +21,8 @@ STORED_TYPES = DTYPES
 _TYPE_NAMES = {"i1": "CHAR", "i2": "SHORT", "i4": "INT", "i8": "LONG_LONG", "f4": "FLOAT", "f8": "DOUBLE"}
 _STORAGE_FIELDS = """BinaryData BinaryDataByteOrderMSB ElementByteOrderMSB CompressedData CompressedDataSize HeaderSize
     ElementMin ElementMax ElementNBits ElementType ElementDataFile"""
+_REPLACED = (*_STORAGE_FIELDS.split(), itk.RECORD_KEY)
+_LINE = 400
 
 
 def data_files(path: Path) -> tuple[Path, ...]:
@@ -33,7 +35,8 @@ def shape(source: Source) -> tuple[int, ...]:
 
 
 def embedded_record(source: Source) -> dict[str, Any] | None:
-    return parse_record(_read_fields(source.path)[0].get(itk.RECORD_KEY, ""))
+    fields = _read_fields(source.path)[0]
+    return parse_record("".join(value[1:-1] for name, value in fields.items() if name.startswith(itk.RECORD_KEY)))
 
 
 def read(source: Source) -> Image:
@@ -55,27 +58,23 @@ def read(source: Source) -> Image:
 def write(image: Image, output: Output) -> None:
     stored = cast(image.voxels, output.dtype or image.voxels.dtype, output.destination)
     record = output.seal(hash_voxels(stored))
-    header = image.header
-    if header and header.source.format == "metaimage" and header.shape == stored.shape and output.is_result:
-        fields = {name: value for name, value in header.native.items() if name not in _STORAGE_FIELDS.split()}
+    if own := itk.own_header(image, "metaimage", output):
+        fields = {name: value for name, value in own.items() if not name.startswith(_REPLACED)}
     else:
         fields = _new_fields(image)
     if int(fields.get("ElementNumberOfChannels", 1)) > 1:
         stored = np.moveaxis(stored, -1, 0)
-    header_file, *detached = files_named_by(output.destination)
+    detached = files_named_by(output.destination)[1:]
     sign = "U" if stored.dtype.kind == "u" else ""
     fields |= {
-        itk.RECORD_KEY: record,
+        **_record_fields(record),
         "BinaryData": "True",
         "BinaryDataByteOrderMSB": "False",
         "CompressedData": "False",
         "ElementType": f"MET_{sign}{_TYPE_NAMES[stored.dtype.str[1:].replace('u', 'i')]}",
         "ElementDataFile": detached[0].name if detached else "LOCAL",
     }
-    output.staged(header_file).write_bytes(os.fsencode("".join(f"{name} = {fields[name]}\n" for name in fields)))
-    with output.staged(*detached).open("ab") as file:
-        for part in stored.T:
-            file.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
+    itk.store(output, "".join(f"{name} = {value}\n" for name, value in fields.items()), stored)
 
 
 def _read_fields(path: Path) -> tuple[dict[str, str], int]:
@@ -89,6 +88,12 @@ def _read_fields(path: Path) -> tuple[dict[str, str], int]:
             if {"NDims", "DimSize", "ElementType", "ElementDataFile"} <= fields.keys():
                 return fields, file.tell()
     raise damaged(path, "its MetaImage header is incomplete")
+
+
+def _record_fields(record: str) -> dict[str, str]:
+    """In short lines, since readers have a fixed buffer for each, and between bars, since they trim spaces."""
+    starts = range(0, len(record), _LINE)
+    return {f"{itk.RECORD_KEY}_{start // _LINE}": f"|{record[start : start + _LINE]}|" for start in starts}
 
 
 def _new_fields(image: Image) -> dict[str, str]:

@@ -63,7 +63,6 @@ def write(image: Image, output: Output) -> None:
         stored, scale = cast(image.voxels, output.dtype or image.voxels.dtype, output.destination), Scale()
     else:
         stored = _in_source_units(image.voxels, scale)
-    stored = np.asfortranarray(stored)
     record = output.seal(hash_voxels(rescale(stored, scale)))
 
     paths = files_named_by(output.destination)
@@ -109,11 +108,15 @@ def _padded(record: str) -> bytes:
 
 
 def _keeps_source_values(voxels: np.ndarray, scale: Scale) -> bool:
-    """Whether a scaled source's values are still there, as after metal reduction, judged by the brightest."""
+    """Whether a scaled source's values are still there, as after metal reduction, judged by the extremes."""
     if scale.is_whole or voxels.dtype != np.float32:
         return False
-    peak = voxels.max()
-    return bool(np.float32(scale.real(np.rint(scale.stored(peak)))) == peak)
+    ends = np.array([voxels.min(), voxels.max()])
+    return bool((_is_on_scale(ends, scale) & (ends != 0)).any())
+
+
+def _is_on_scale(values: np.ndarray, scale: Scale) -> np.ndarray:
+    return scale.real(np.rint(scale.stored(values))).astype(np.float32) == values
 
 
 def _in_source_units(voxels: np.ndarray, scale: Scale) -> np.ndarray:
@@ -121,8 +124,7 @@ def _in_source_units(voxels: np.ndarray, scale: Scale) -> np.ndarray:
     result = np.empty_like(voxels)
     for index in range(voxels.shape[-1]):
         stored = scale.stored(voxels[..., index])
-        is_untouched = scale.real(np.rint(stored)).astype(np.float32) == voxels[..., index]
-        result[..., index] = np.where(is_untouched, np.rint(stored), stored)
+        result[..., index] = np.where(_is_on_scale(voxels[..., index], scale), np.rint(stored), stored)
     return result
 
 

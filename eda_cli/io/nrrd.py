@@ -15,7 +15,7 @@ from eda_cli.io.hashing import hash_voxels
 from eda_cli.io.output import Output
 from eda_cli.io.sidecar import parse_record
 from eda_cli.io.source import Header, Source
-from eda_cli.io.streams import check_deflated, open_to_write
+from eda_cli.io.streams import check_deflated
 from eda_cli.io.values import DTYPES, cast
 
 STORED_TYPES = DTYPES
@@ -34,7 +34,7 @@ def shape(source: Source) -> tuple[int, ...]:
 
 
 def embedded_record(source: Source) -> dict[str, Any] | None:
-    return parse_record(_field(_header_lines(source.path), itk.RECORD_KEY).removeprefix("="))
+    return parse_record(_field(_header_lines(source.path), itk.RECORD_KEY).removeprefix("=").replace("\\\\", "\\"))
 
 
 def read(source: Source) -> Image:
@@ -54,20 +54,16 @@ def read(source: Source) -> Image:
 def write(image: Image, output: Output) -> None:
     stored = cast(image.voxels, output.dtype or image.voxels.dtype, output.destination)
     record = output.seal(hash_voxels(stored))
-    header = image.header
-    if header and header.source.format == "nrrd" and header.shape == stored.shape and output.is_result:
-        lines = [line for line in header.native if _name(line) not in (*_STORAGE_FIELDS.split(), itk.RECORD_KEY)]
+    if own := itk.own_header(image, "nrrd", output):
+        lines = [line for line in own if _name(line) not in (*_STORAGE_FIELDS.split(), itk.RECORD_KEY)]
         stored = _in_file_order(stored, lines)
     else:
         lines = _new_lines(image)
     lines += [f"type: {_TYPE_NAMES.get(stored.dtype.name, stored.dtype.name)}", "endian: little"]
     lines.append(f"{itk.RECORD_KEY}:={record}".replace("\\", "\\\\"))
-    header_file, *detached = files_named_by(output.destination)
+    detached = files_named_by(output.destination)[1:]
     lines += [f"data file: {detached[0].name}", "encoding: raw"] if detached else ["encoding: gzip"]
-    output.staged(header_file).write_bytes(os.fsencode("\n".join([*lines, "", ""])))
-    with open_to_write(output.staged(*detached), gzipped=not detached) as stream:
-        for part in stored.T:
-            stream.write(part.astype(part.dtype.newbyteorder("<"), copy=False).tobytes())
+    itk.store(output, "\n".join([*lines, "", ""]), stored, gzipped=not detached)
 
 
 def _raw_header(path: Path) -> list[bytes]:

@@ -5,7 +5,9 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +31,7 @@ from eda_cli.io.sidecar import (
 
 DICOM_MARKER = "EDA PROVENANCE"
 """The private creator in every DICOM file that eda writes."""
+_FILES_IN_FLIGHT = 4
 
 
 @dataclass
@@ -51,9 +54,20 @@ class Output:
         """Where to write the file that becomes `final`. Its extension hides it from searches for images."""
         return self.staging / f"{(final or self.destination).name}.part"
 
-    def write_bytes(self, data: bytes | memoryview, final: Path | None = None) -> None:
+    def write_bytes(self, data: bytes, final: Path | None = None) -> None:
         self.staged(final).write_bytes(data)
         self.known_hashes[final or self.destination] = hashlib.sha256(data).hexdigest()
+
+    def write_all(self, contents: Iterable[tuple[Path, bytes]]) -> None:
+        """Hashes and stores each file while the next ones are being made."""
+        with ThreadPoolExecutor(max_workers=1) as worker:
+            pending: deque[Future[None]] = deque()
+            for final, data in contents:
+                pending.append(worker.submit(self.write_bytes, data, final))
+                if len(pending) > _FILES_IN_FLIGHT:
+                    pending.popleft().result()
+            for future in pending:
+                future.result()
 
     def seal(self, voxels_sha256: str) -> str:
         """Completes the record, and returns it as one line of ASCII to embed."""

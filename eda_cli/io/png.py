@@ -10,7 +10,7 @@ from PIL.PngImagePlugin import ChunkStream, putchunk
 from eda_cli.image import Photo
 from eda_cli.io.hashing import hash_photo
 from eda_cli.io.output import Output
-from eda_cli.io.picture import interleaved
+from eda_cli.io.planes import interleaved
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 2: 4, 3: 2, 4: 6}

@@ -28,9 +28,10 @@ def open_to_read(path: Path) -> Iterator[Any]:
 
 
 @contextmanager
-def open_to_write(path: Path, gzipped: bool) -> Iterator[Any]:
-    """Appends, so that a text header can come first."""
-    with path.open("ab") as file:
+def open_to_write(path: Path, gzipped: bool, preamble: bytes = b"") -> Iterator[Any]:
+    """The preamble is never compressed."""
+    with path.open("wb") as file:
+        file.write(preamble)
         if gzipped:
             with igzip.IGzipFile(filename="", mode="wb", compresslevel=1, fileobj=file, mtime=0) as stream:
                 yield stream

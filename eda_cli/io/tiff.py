@@ -1,11 +1,44 @@
-"""Writing TIFF, through tifffile, since Pillow has no 16-bit colour and OpenCV no profile."""
+"""TIFF, where Pillow falls short: it cuts 16-bit colour to 8 bits, and cannot write it."""
 
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
 import tifffile
 
+from eda_cli.errors import UnsuitableError
 from eda_cli.image import Photo
+from eda_cli.io.guards import DEFLATE_RATIO, MAX_PIXELS, check_room, check_size
 from eda_cli.io.hashing import hash_photo
 from eda_cli.io.output import Output
-from eda_cli.io.picture import interleaved
+from eda_cli.io.planes import PictureHeader, decode_with_opencv, interleaved, to_photo, turned
+
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_PREMULTIPLIED = 1
+
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs what it goes on to raise
+
+
+def description(path: Path) -> str:
+    with tifffile.TiffFile(path) as file:
+        return str(file.pages.first.description)
+
+
+def read_if_deep(path: Path) -> Photo | None:
+    """Checks any TIFF, and reads one with more than 8 bits a sample."""
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        if (count := sum(not other.aspage().is_reduced for other in file.pages)) > 1:
+            raise UnsuitableError(f"{path} holds {count} pictures; save each in a file of its own")
+        check_size(path, (page.imagewidth, page.imagelength), MAX_PIXELS)
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        check_room(path, end, path.stat().st_size)
+        if np.max(page.bitspersample) <= 8 and page.sampleformat == 1:
+            return None
+        check_room(path, page.nbytes, path.stat().st_size * DEFLATE_RATIO * 8)
+        dpi = page.get_resolution(tifffile.RESUNIT.INCH) if page.resolutionunit > 1 else None
+        return to_photo(_deep_planes(page, path), PictureHeader(path, page.iccprofile, dpi=dpi))
 
 
 def write(photo: Photo, output: Output) -> None:
@@ -24,3 +57,19 @@ def write(photo: Photo, output: Output) -> None:
         description=output.seal(hash_photo(photo)),
         metadata=None,
     )
+
+
+def _deep_planes(page: Any, path: Path) -> np.ndarray:
+    is_plain = page.photometric in (_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB) and _PREMULTIPLIED not in page.extrasamples
+    if not is_plain or (page.dtype, page.bitspersample) != (np.uint16, 16) or len(page.extrasamples) > 1:
+        raise UnsuitableError(f"{path} is not grey or RGB with 8 or 16 unsigned bits; save it as one of those")
+    if page.compression in tifffile.TIFF.DECOMPRESSORS:
+        planes = page.asarray().reshape(page.shaped)[:, 0].transpose(1, 2, 0, 3)
+        planes = turned(planes.reshape(*planes.shape[:2], -1), page.tags.valueof("Orientation"))
+    elif page.shaped[0] == 1 and page.samplesperpixel != 2:  # OpenCV has LZW, but garbles other layouts
+        planes = decode_with_opencv(path)
+    else:
+        raise UnsuitableError(f"{path} has a compression that eda cannot decode; install imagecodecs, or save a PNG")
+    if page.photometric == _WHITE_IS_ZERO:
+        planes[..., 0] = ~planes[..., 0]
+    return planes

@@ -37,9 +37,8 @@ def write_image(
 ) -> None:
     """Writes the image and its record. A destination without an image extension is a DICOM series' folder."""
     inputs = image.header.source.files if image.header else ()
-    image = replace(image, header=_header_if_valid(image))
-    if image.voxels.dtype == bool:
-        image = replace(image, voxels=image.voxels.astype(np.uint8))
+    voxels = np.asfortranarray(image.voxels, np.uint8 if image.voxels.dtype == bool else None)  # as files store them
+    image = replace(image, voxels=voxels, header=_header_if_valid(image))
     format = format_of(destination) or "dicom"
     _check_format(image.header.source if image.header else None, destination, dtype)
     if format in PHOTO_FORMATS:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
+import numpy as np
 from pydicom.dataset import Dataset
 
 from eda_cli.io.dicom import mosaic, suitability, tags
@@ -49,7 +51,14 @@ class Frame:
 
     @property
     def has_geometry(self) -> bool:
-        return (len(self.position), len(self.orientation), len(self.spacing)) == (3, 6, 2)
+        is_complete = (len(self.position), len(self.orientation), len(self.spacing)) == (3, 6, 2)
+        return is_complete and min(self.spacing) > 0 and _is_orthonormal(self.orientation)
+
+
+@lru_cache(maxsize=256)
+def _is_orthonormal(orientation: tuple[float, ...]) -> bool:
+    axes = np.reshape(orientation, (2, 3))
+    return np.allclose(axes @ axes.T, np.eye(2), atol=0.02)
 
 
 def frames_of(dataset: Dataset, instance: Instance) -> list[Frame]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +55,12 @@ class Instance:
     def check_unchanged(self) -> None:
         if _stamp(self.path) != self.stamp:
             raise EdaError(f"{self.path} changed while eda was working on it; wait for the transfer, and run again")
+
+    def read_attributes(self) -> Dataset:
+        """Everything before the pixels. pydicom parses faster from memory than from a file."""
+        self.check_unchanged()
+        with self.path.open("rb") as file:
+            return pydicom.dcmread(BytesIO(file.read(self.plain_offset)), force=True, stop_before_pixels=True)
 
 
 def read_header(path: Path) -> Dataset:
@@ -108,7 +115,7 @@ def instance_of(dataset: Dataset, path: Path) -> Instance:
         path=path,
         stamp=stamp,
         series=series_of(dataset, path),
-        sop_uid=tags.text(dataset, "SOPInstanceUID"),
+        sop_uid=tags.text(dataset, "SOPInstanceUID") or tags.text(dataset.file_meta, "MediaStorageSOPInstanceUID"),
         number=tags.hint(dataset, "InstanceNumber") or 0,
         sop_class=sop_class_of(dataset),
         syntax=syntax,

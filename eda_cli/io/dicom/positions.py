@@ -30,7 +30,7 @@ def find_gap(distances: np.ndarray, numbers: Sequence[float | None]) -> int | No
         return None
     usual = float(np.sort(steps)[(len(steps) - 1) // 2])
     multiples = steps / usual
-    is_multiple = (multiples > 1.5) & (np.abs(multiples - np.rint(multiples)) < 0.15)
+    is_multiple = _is_whole(multiples) & (multiples > 1.5)
     is_usual = np.abs(multiples - 1) < 0.15
 
     jumps = np.diff(np.array(numbers, float))  # None becomes NaN, which fails both tests
@@ -40,9 +40,13 @@ def find_gap(distances: np.ndarray, numbers: Sequence[float | None]) -> int | No
         is_between_usual = np.r_[False, is_usual[:-1]] & np.r_[is_usual[1:], False]
         missing = ((jumps > jumps.min()) & (steps > 1.2 * steps.min())) | (is_multiple & is_between_usual)
     else:
-        missing = is_multiple
+        missing = is_multiple | (_is_whole(steps / steps.min()).all() & (steps > 1.5 * steps.min()))
     missing |= multiples > 10
     return int(np.flatnonzero(missing)[0]) if missing.any() else None
+
+
+def _is_whole(ratios: np.ndarray) -> np.ndarray:
+    return np.abs(ratios - np.rint(ratios)) < 0.15
 
 
 def describe_steps(distances: np.ndarray) -> str:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from pydicom import uid
-from pydicom.dataset import Dataset
 
 from eda_cli.errors import EdaError
 from eda_cli.io.dicom.frames import Frame, frames_of
@@ -42,7 +41,7 @@ def scan(paths: Iterable[Path]) -> Findings:
         try:
             with reading(path):
                 dataset = read_header(path)
-                if is_directory(dataset):
+                if sop_class_of(dataset) == uid.MediaStorageDirectoryStorage:
                     continue
                 if is_non_image(dataset):
                     findings.non_images.append(NonImage(path, series_of(dataset, path), sop_class_of(dataset).name))
@@ -63,24 +62,6 @@ def lookalikes(dicom_files: Iterable[Path], other_files: Iterable[Path]) -> list
         for path in other_files
         if _name_pattern(path) in patterns
     ]
-
-
-def is_directory(dataset: Dataset) -> bool:
-    return sop_class_of(dataset) == uid.MediaStorageDirectoryStorage
-
-
-def files_in_directory(dicomdir: Path, dataset: Dataset) -> list[Path]:
-    records = [record for record in dataset.DirectoryRecordSequence if record.get("ReferencedFileID")]
-    files = []
-    for record in records:
-        element = record["ReferencedFileID"]
-        name = Path(*element.value) if element.VM > 1 else Path(element.value)
-        if name.is_absolute() or ".." in name.parts:
-            raise damaged(dicomdir, "it lists a file outside its own folder")
-        # Discs are often mounted with their names in lower case.
-        file, lower = dicomdir.parent / name, dicomdir.parent / str(name).lower()
-        files.append(lower if lower.exists() and not file.exists() else file)
-    return sorted(set(files))
 
 
 def _name_pattern(path: Path) -> tuple[Path, str]:

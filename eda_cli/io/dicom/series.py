@@ -3,15 +3,16 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from eda_cli.io.dicom import suitability
+from eda_cli.errors import EdaError
+from eda_cli.io.dicom import dicomdir, suitability
 from eda_cli.io.dicom.frames import Frame
-from eda_cli.io.dicom.instance import Instance, Series, read_header
-from eda_cli.io.dicom.scan import Casualty, Findings, files_in_directory, is_directory, lookalikes, scan
+from eda_cli.io.dicom.instance import Instance, Series
+from eda_cli.io.dicom.scan import Casualty, Findings, lookalikes, scan
 from eda_cli.io.dicom.stack import Stack, group_by, stacks_of
-from eda_cli.io.guards import check_room
 from eda_cli.io.hashing import hash_file
 from eda_cli.io.source import Source
 
@@ -21,16 +22,15 @@ def sources_of_file(path: Path) -> list[Source]:
     findings = scan([path])
     if findings.frames or findings.non_images or findings.casualties:
         return [replace(source, path=path) for source in _sources(findings)]
-    dataset = read_header(path)
-    records = dataset.get_item("DirectoryRecordSequence", keep_deferred=True)
-    if is_directory(dataset) and getattr(records, "is_raw", False):
-        check_room(path, records.value_tell + records.length, path.stat().st_size)  # type: ignore[union-attr]
-    return _sources(scan(files_in_directory(path, dataset)))
+    return _sources(scan(sorted({file for files in dicomdir.listed_series(path) for file in files})))
 
 
 def sources_of_files(dicom_files: list[Path], other_files: list[Path]) -> list[Source]:
     findings = scan(dicom_files)
     findings.casualties += lookalikes(dicom_files, other_files)
+    for index in (file for file in dicom_files if file.name.upper() == "DICOMDIR"):
+        with suppress(EdaError):  # the files are sound without their index
+            findings.casualties += dicomdir.lost_files(dicomdir.listed_series(index), findings)
     return _sources(findings)
 
 
@@ -38,7 +38,8 @@ def _sources(findings: Findings) -> list[Source]:
     by_series = group_by(findings.casualties, lambda casualty: casualty.series)
     # A file that cannot say which series it is from may be from any in its folder.
     by_folder = group_by(by_series.get(None, []), lambda casualty: casualty.path.parent)
-    sources, reported = [], set()
+    sources: list[Source] = []
+    reported: set[Casualty] = set()
     for series, frames in group_by(findings.frames, lambda frame: frame.instance.series).items():
         for copy in _copies(frames):
             folders = sorted({frame.instance.path.parent for frame in copy} & by_folder.keys()) if by_folder else []
@@ -110,7 +111,7 @@ def _source(
     if series and series.uid:
         name += f"-{hashlib.sha256(series.uid.encode()).hexdigest()[:8]}"
     return Source(
-        path=Path(os.path.commonpath({file.parent for file in files})),  # type: ignore[call-overload]
+        path=Path(os.path.commonpath([file.parent for file in files])),
         files=tuple(files),
         format="dicom",
         suffix="",

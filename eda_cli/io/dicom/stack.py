@@ -60,8 +60,14 @@ def stacks_of(frames: list[Frame]) -> Iterator[Stack]:
 
 
 def _without_geometry(frames: list[Frame]) -> Stack:
-    problem = "its slices have no position, orientation or pixel size; export it again" if len(frames) > 1 else None
-    return Stack(frames, no_affine="the image has no position, orientation or pixel size", problem=problem)
+    lack = "no valid position, orientation or pixel size"
+    spacing = frames[0].spacing if len(frames[0].spacing) == 2 and min(frames[0].spacing) > 0 else (1, 1)
+    return Stack(
+        frames,
+        affine=LPS_TO_RAS @ np.diag([*spacing[::-1], 1, 1]),
+        no_affine=f"the image has {lack}",
+        problem=f"its slices have {lack}; export it again" if len(frames) > 1 else None,
+    )
 
 
 def _cluster(frames: list[Frame], point: Callable[[Frame], tuple[float, ...]], tolerance: float) -> list[list[Frame]]:

@@ -1,7 +1,8 @@
 """Writing an image as a derived series: one new file for each file of its source."""
 
+from collections.abc import Iterator
+
 import numpy as np
-import pydicom
 from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset
 
@@ -32,9 +33,16 @@ def write(image: Image, output: Output) -> None:
     plan = storage.plan(slices, stack.frames, output.dtype, output.destination)
     record = output.seal(hash_arrays(plan.read_back(values, index) for index, values in enumerate(slices)))
 
-    series = _SeriesEncoder(derivation.Derivation(output.description, record), plan.dtype)
     files = output_files(output.destination, len(stack.by_instance))
-    for file, (instance, indices) in zip(files, stack.by_instance.items(), strict=True):
+    contents = _contents(stack, slices, plan, derivation.Derivation(output.description, record))
+    output.write_all(zip(files, contents, strict=True))
+
+
+def _contents(
+    stack: Stack, slices: list[np.ndarray], plan: storage.Storage, origin: derivation.Derivation
+) -> Iterator[bytes]:
+    series = _SeriesEncoder(origin, plan.dtype)
+    for instance, indices in stack.by_instance.items():
         frames = dict(sorted({stack.frames[i].index: (stack.frames[i], plan.scales[i]) for i in indices}.items()))
         places = {index: place for place, index in enumerate(frames)}
         pixels = np.zeros((len(frames), *instance.shape[1:]), plan.dtype.newbyteorder("<"))
@@ -43,7 +51,7 @@ def write(image: Image, output: Output) -> None:
             pixels[places[frame_index], rows, columns] = plan.stored(slices[index], index)
         with reading(instance.path):
             content = series.file(instance, frames, pixels)
-        output.write_bytes(content, file)
+        yield content
 
 
 class _SeriesEncoder:
@@ -55,8 +63,7 @@ class _SeriesEncoder:
         self._common: dict[tuple[object, ...], Elements] = {}
 
     def file(self, instance: Instance, frames: dict[int, tuple[Frame, Scale]], pixels: np.ndarray) -> bytes:
-        instance.check_unchanged()
-        dataset = pydicom.dcmread(instance.path, force=True, stop_before_pixels=True)
+        dataset = instance.read_attributes()
         frame, scale = next(iter(frames.values()))
         if "PerFrameFunctionalGroupsSequence" in dataset:
             enhanced.derive(dataset, frames, self._dtype, self._origin.explanation)
