@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import gdcm
+import nibabel as nib
 import numpy as np
 import pydicom
 import pytest
@@ -74,6 +75,53 @@ def test_damaged_compressed_pixels_are_one_quiet_line(tmp_path, capfd, syntax, d
     with pytest.raises(EdaError, match=r"^[^\n]*damaged[^\n]*$"):
         load(file)
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_hole_in_a_lossless_jpeg_is_an_error_and_not_a_printed_warning(tmp_path, capfd):
+    (file,) = write_dicom_series(tmp_path, ramp((64, 48, 1)))
+    transcode(file, "JPEGLosslessProcess14_1")
+    dataset = pydicom.dcmread(file)
+    stream = next(generate_frames(dataset.PixelData))
+    dataset.PixelData = encapsulate([stream[:200] + stream[400:]])
+    dataset.save_as(file)
+    with pytest.raises(EdaError, match="Corrupt JPEG data"):
+        load(file)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_tilted_gantry_gives_a_sheared_sform_and_no_qform(tmp_path):
+    datasets = dicom_slices(ramp(), orientation=(1, 0, 0, 0, 0.96, 0.28))
+    for index, dataset in enumerate(datasets):
+        dataset.ImagePositionPatient = [0, 0, 2.5 * index]
+    save_dicom(tmp_path / "in", datasets)
+    file = nib.load(save(load(tmp_path / "in"), tmp_path / "out.nii"))
+    assert np.allclose(file.affine @ [0, 2, 3, 1], [0, -0.96, 7.78, 1])
+    assert file.header["qform_code"] == 0
+
+
+def test_ge_marks_phase_in_a_private_tag(tmp_path):
+    dataset = dicom_slices(ramp(), "MR")[0]
+    dataset.private_block(0x0043, "GEMS_PARM_01", create=True).add_new(0x2F, "SS", 1)
+    assert "phase" in only_source(*save_dicom(tmp_path, [dataset])).unsuitable
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_a_united_imaging_grid_is_unpacked_by_its_listed_positions(tmp_path, syntax):
+    stored = ramp((6, 4, 6))
+    sheet = np.block([[stored[..., row * 3 + column] for row in range(2)] for column in range(3)])
+    dataset = builders.dicom_slice(sheet, "MR", ImageType=["ORIGINAL", "PRIMARY", "M", "VFRAME"])
+    tiles = [builders.item(ImagePositionPatient=point) for point in builders.slice_positions(2 * np.arange(6))]
+    dataset.private_block(0x0065, "Image Private Header", create=True).add_new(0x51, "SQ", tiles)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    image = load(*save_dicom(tmp_path, [dataset]))
+    assert np.array_equal(image.voxels, stored)
+    assert np.allclose(image.affine, AXIAL_AFFINE)
+
+
+@pytest.mark.parametrize("lack", [{"ImageOrientationPatient": [0] * 6}, {"PixelSpacing": None}])
+def test_slices_without_valid_geometry_are_not_stacked(tmp_path, lack):
+    write_dicom_series(tmp_path, ramp(), **lack)
+    assert "no valid position" in only_source(tmp_path).problem
 
 
 def test_a_file_without_a_preamble_is_found(tmp_path):

@@ -15,6 +15,8 @@ from eda_cli.errors import EdaError
 from tests import builders
 from tests.builders import dicom_slices, item, load, only_source, ramp, save, save_dicom, write_dicom_series
 
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pydicom")  # as the product does, outside pytest
+
 
 def datasets_in(folder):
     return [pydicom.dcmread(file) for file in sorted(folder.iterdir())]

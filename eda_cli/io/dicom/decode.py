@@ -2,6 +2,7 @@
 
 import math
 import struct
+from contextlib import nullcontext
 
 import numpy as np
 import pydicom
@@ -12,6 +13,7 @@ from pydicom.pixels import get_decoder, pixel_array
 
 from eda_cli.errors import EdaError
 from eda_cli.io.dicom.instance import Instance
+from eda_cli.io.dicom.libjpeg import complaints_as_errors
 from eda_cli.io.guards import check_room, damaged, last_line, reading
 
 _END_OF_IMAGE = b"\xff\xd9"
@@ -41,10 +43,11 @@ def _decode(instance: Instance) -> np.ndarray:
     _check_decoder(instance, dataset)
     if syntax.is_encapsulated:
         _check_streams(instance, dataset)
-    # gdcm prints to stderr, or ends the process, on some damaged streams; Pillow raises.
+    # gdcm prints to stderr about a damaged stream, where Pillow raises.
     plugin = "pillow" if syntax in (uid.JPEG2000Lossless, uid.JPEG2000, uid.JPEGBaseline8Bit) else ""
     try:
-        pixels = pixel_array(dataset, raw=True, decoding_plugin=plugin)
+        with complaints_as_errors(instance.path) if syntax in uid.JPEGTransferSyntaxes else nullcontext():
+            pixels = pixel_array(dataset, raw=True, decoding_plugin=plugin)
     except RuntimeError as error:
         raise damaged(instance.path, f"its pixels cannot be decoded: {last_line(error)}") from error
     return pixels.reshape(instance.shape).astype(pixels.dtype.newbyteorder("="), copy=False)

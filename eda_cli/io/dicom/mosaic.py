@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from pydicom.dataset import Dataset
+from pydicom.values import convert_SQ
 
 from eda_cli.io.dicom import tags
 
@@ -46,9 +47,12 @@ def _tiles_across(count: int) -> int:
 
 
 def _uih_positions(dataset: Dataset) -> list[tuple[float, ...]]:
-    if _UIH_TILES not in dataset or dataset[_UIH_TILES].VR != "SQ":
+    if _UIH_TILES not in dataset:
         return []
-    return [tags.numbers(item, "ImagePositionPatient") for item in dataset[_UIH_TILES].value]
+    tiles = dataset[_UIH_TILES].value
+    if isinstance(tiles, bytes):  # Implicit VR does not say that it is a sequence
+        tiles = convert_SQ(tiles, is_implicit_VR=True, is_little_endian=True)
+    return [tags.numbers(item, "ImagePositionPatient") for item in tiles or ()]
 
 
 def _siemens_positions(dataset: Dataset, size: tuple[int, int]) -> list[tuple[float, ...]]:
