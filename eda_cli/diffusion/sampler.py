@@ -1,5 +1,6 @@
 """The deterministic sampler, Eq. 69. The basis drops out of it, so it serves every task."""
 
+from itertools import pairwise
 from typing import Literal
 
 import torch
@@ -23,7 +24,7 @@ def sample(
 
     sigmas, scales = schedule.sigma(times).tolist(), schedule.s(times).tolist()
     y = x / scales[0]
-    for sigma, next_sigma in zip(sigmas, sigmas[1:], strict=False):
+    for sigma, next_sigma in pairwise(sigmas):
         direction = slope(y, sigma)
         if method == "heun" and next_sigma > 0:
             direction = (direction + slope(y.add(direction, alpha=next_sigma - sigma), next_sigma)) / 2

@@ -31,9 +31,12 @@ class BiasCorrection:
 
 
 @torch.inference_mode()
-def correct_bias(image: Image, model: Model, mask: np.ndarray | None = None) -> BiasCorrection:
+def correct_bias(
+    image: Image, model: Model, mask: np.ndarray | None = None, guide: Image | None = None
+) -> BiasCorrection:
+    """`guide` is another scan on the same grid to take the field from, such as the first echo."""
     _check_is_magnitude(image.voxels)
-    volume = _mean_volume(image.voxels)
+    volume = _mean_volume((guide or image).voxels)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
     order = np.argsort(volume.strides)[::-1].tolist()
     intensity = torch.from_numpy(volume.transpose(order)).to(model.device)
@@ -66,10 +69,10 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
 def _check_is_magnitude(voxels: np.ndarray) -> None:
     values = value_sample(voxels)
     if looks_like_ct(values):
-        raise UnsuitableError(f"this looks like CT ({describe_range(values)}); bfc takes MRI, mar takes CT")
+        raise UnsuitableError(f"this looks like CT ({describe_range(voxels)}); bfc takes MRI, mar takes CT")
     if looks_signed(values):
         raise UnsuitableError(
-            f"much of the signal is negative ({describe_range(values)}), as in a phase or z-scored image; "
+            f"much of the signal is negative ({describe_range(voxels)}), as in a phase or z-scored image; "
             "give bfc the magnitude image"
         )
     if values.size and values.min() == values.max() and np.nanmin(voxels) == np.nanmax(voxels):

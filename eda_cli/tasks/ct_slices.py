@@ -1,32 +1,69 @@
-"""Reading a CT volume as acquired slices of HU."""
+"""Reading a CT volume as axial slices of HU."""
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from eda_cli.errors import UnsuitableError
+from eda_cli.geometry import directions_of
 from eda_cli.image import Image
 from eda_cli.tasks.values import describe_range, value_sample
 
 AIR_HU = -1000
+WIDEST_PIXEL = 1.5  # the ratio of a pixel's sides beyond which the slices are a reformat
 
 
 def check_is_hu(voxels: np.ndarray) -> None:
-    """Every body has fat or air below zero, and most of its tissue near water."""
+    """Every body has fat or air below zero, and much of its tissue near water."""
     values = value_sample(voxels)
     body = values[values > -500]
     has_negatives = np.count_nonzero(values < -40) > 0.002 * values.size
     near_water = np.count_nonzero(np.abs(body) < 400) >= 0.25 * body.size
     if not (has_negatives and near_water):
         raise UnsuitableError(
-            f"this is not a CT scan in HU ({describe_range(values)}; air is near -1000 and water 0); "
+            f"this is not a CT scan in HU ({describe_range(voxels)}; air is near -1000 and water 0); "
             "rescale it to HU, or for a PNG give --window LEVEL WIDTH"
         )
 
 
 def axial_axis(image: Image) -> int:
-    """The axis across the acquired slices."""
+    """The axis across the slices that the scanner acquired, which are the planes that streaks lie in."""
     shape = image.voxels.shape[:3]
-    if image.slice_axis is not None:
-        return image.slice_axis
     if 1 in shape:
         return shape.index(1)
-    return int(np.abs(image.affine[2, :3] / image.spacing).argmax())
+    if np.array_equal(image.affine, np.eye(4)) and len(set(shape)) == 2:  # no geometry: the square sides are in plane
+        return next(axis for axis in range(3) if shape.count(shape[axis]) == 1)
+    axis = int(np.abs(directions_of(image.affine)[2]).argmax())
+    narrow, wide = sorted(np.delete(image.spacing, axis))
+    if wide > WIDEST_PIXEL * narrow:
+        raise UnsuitableError(
+            f"its axial pixels are {narrow:.3g} x {wide:.3g} mm, so it is a coronal or sagittal reformat; "
+            "give mar the axial series"
+        )
+    return axis
+
+
+def as_slices(voxels: np.ndarray, image: Image) -> np.ndarray:
+    """A view of an array on the image's grid, as (volume, slice, row, column), the same for any storage order."""
+    across, directions = axial_axis(image), directions_of(image.affine)
+    column, row = sorted({0, 1, 2} - {across}, key=lambda axis: -abs(directions[0, axis]))
+    flips = [axis for axis in (row, column) if directions[np.abs(directions[:, axis]).argmax(), axis] > 0]
+    return np.flip(voxels if voxels.ndim == 4 else voxels[..., None], flips).transpose(3, across, row, column)
+
+
+def outside_view(hu: Tensor, declared: tuple[float, float] | None) -> Tensor:
+    """Where slices hold no measurement: around the field of view, and wherever the file says so.
+
+    The field of view is convex, so padding lies beyond the outermost pixel denser than air in both its row and its
+    column. That does not depend on the padding's value, and never follows a black streak into the body.
+    """
+    missing = ~hu.isfinite()
+    if declared:
+        missing |= (hu >= min(declared)) & (hu <= max(declared))
+    dense = (hu > AIR_HU) & ~missing
+    return missing | _beyond_ends(dense, -1) & _beyond_ends(dense, -2)
+
+
+def _beyond_ends(dense: Tensor, axis: int) -> Tensor:
+    seen = dense.cumsum(axis, dtype=torch.int32)
+    return ~dense & ((seen == 0) | (seen == seen.narrow(axis, -1, 1)))

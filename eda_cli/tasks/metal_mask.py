@@ -1,1 +1,36 @@
+"""Finding the metal in CT slices."""
+
+import numpy as np
+from torch import Tensor
+
+from eda_cli.tasks.ct_slices import AIR_HU, outside_view
+from eda_cli.tasks.model import Model
+from eda_cli.tasks.slice_batches import in_batches, padded
+
 METAL_HU = 2500
+"""Metal reaches at least this somewhere. Enamel, contrast agent and streaks can too."""
+EDGE_HU = 1500
+"""A slice that only grazes the metal is this bright beside the slices that cut it."""
+SURE = 2.0
+"""The logit that some pixel must reach for a slice to count as having metal."""
+
+
+def find_metal(slices: np.ndarray, model: Model, padding: tuple[float, float] | None) -> np.ndarray:
+    """A boolean mask for (slice, row, column) in HU."""
+
+    def logits(_: np.ndarray, hu: Tensor) -> Tensor:
+        hu = hu.masked_fill(outside_view(hu, padding), AIR_HU)
+        with model.computing():
+            return padded(model.network.detector, model.network.detector.unet.stride, hu)
+
+    metal, peaks = np.zeros_like(slices, dtype=bool), np.fmax.reduce(slices, axis=(1, 2))
+    for indices, found in in_batches(slices, np.flatnonzero(peaks >= METAL_HU), model.device, logits):
+        is_sure = ((found > SURE) & (slices[indices] >= METAL_HU)).any((1, 2), keepdims=True)
+        metal[indices] = (found > 0) & is_sure
+    cut = metal.any((1, 2))
+    for index in np.flatnonzero(~cut & (peaks >= EDGE_HU)):
+        beside = [other for other in (index - 1, index + 1) if 0 <= other < len(cut) and cut[other]]
+        if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():
+            ((_, found),) = in_batches(slices, np.array([index]), model.device, logits)
+            metal[index] = (found[0] > 0) & metal[beside].any(0)
+    return metal

@@ -13,7 +13,8 @@ def value_sample(voxels: np.ndarray) -> np.ndarray:
     return values[np.isfinite(values)].astype(np.float32)
 
 
-def describe_range(values: np.ndarray) -> str:
+def describe_range(voxels: np.ndarray) -> str:
+    values = voxels[np.isfinite(voxels)]
     return f"values from {values.min():g} to {values.max():g}" if values.size else "no finite values"
 
 

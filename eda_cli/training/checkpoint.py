@@ -1,7 +1,6 @@
 """The state of a run, stored as safetensors so that loading it runs no code."""
 
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from eda_cli.errors import EdaError
-from eda_cli.io.guards import writing
+from eda_cli.io.plain_files import replace_file
 
 FORMAT_VERSION = 1
 CHECKPOINT_FILE = "checkpoint.safetensors"
@@ -61,17 +60,6 @@ def resume(run: Run, folder: Path) -> None:
         for index, weight in enumerate(optimiser.param_groups[0]["params"]):
             for name, value in _under(f"optimiser/{number}/{index}", tensors).items():
                 optimiser.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value.clone()
-
-
-def replace_file(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
-    partial = path.with_name(f".{path.name}.part")
-    with writing(path):
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import re
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,11 @@ from torch import Tensor
 
 from eda_cli import io
 from eda_cli.errors import EdaError
+from eda_cli.image import Photo
+from eda_cli.io.cases import cases_in
 from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Item, Objective
 
-ROLE = re.compile(r"(?P<case>.*)_(?P<role>input|truth|mask|field)")
 LABEL_FOLDER, LABEL_SUFFIX = "labels", "_dseg"
 NAMED_FAULTS = 10
 
@@ -68,21 +68,18 @@ def _digest(text: str) -> str:
 
 
 def _cases(folder: Path) -> dict[str, dict[str, io.Source]]:
-    """Each case's files by role. A file without a role is a clean image."""
-    cases: dict[str, dict[str, io.Source]] = defaultdict(dict)
-    for source in io.find_sources(folder):
-        path = source.path / source.name if source.format == "dicom" else source.path
-        name = path.relative_to(folder if folder.is_dir() else folder.parent).as_posix()
-        match = ROLE.fullmatch(name[: len(name) - len(source.suffix)])
-        if match:
-            cases[match["case"]][match["role"]] = source
-        elif not source.unsuitable or _is_labels(name):
-            cases[name]["truth"] = source
+    """An image without a role is a clean one. Localizers, maps and the like are left out."""
+    cases = {}
+    for name, roles in cases_in(folder).items():
+        if "" not in roles:
+            cases[name] = roles
+        elif not roles[""].unsuitable or _is_labels(name):
+            cases[name] = {"truth": roles[""]}
     return cases
 
 
 def _is_labels(name: str) -> bool:
-    return LABEL_FOLDER in Path(name).parts[:-1] or Path(name).name.partition(".")[0].endswith(LABEL_SUFFIX)
+    return LABEL_FOLDER in Path(name).parts[:-1] or name.endswith(LABEL_SUFFIX)
 
 
 def _subject_from_name(name: str, source: io.Source) -> str:
@@ -90,7 +87,7 @@ def _subject_from_name(name: str, source: io.Source) -> str:
         return bids[1]
     if source.format == "dicom":
         return Path(name).parts[0]
-    return name.removesuffix(source.suffix).partition("__")[0]
+    return name.partition("__")[0]
 
 
 def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]) -> Item:
@@ -99,11 +96,11 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
     mask_path = sources["mask"].path if "mask" in sources else None
     affine = None
     if task == "shadow":
-        arrays = {role: _photo(sources[role]) for role in ("truth", "input") if role in sources}
+        arrays = {role: as_tensor(io.read_photo(sources[role])) for role in ("truth", "input") if role in sources}
         mask = mask_path and io.read_photo_mask(mask_path)
     else:
         images = {role: io.read_image(sources[role]) for role in ("truth", "input") if role in sources}
-        arrays = {role: _first_volume(image.voxels) for role, image in images.items()}
+        arrays = {role: first_volume(image.voxels) for role, image in images.items()}
         mask, affine = mask_path and io.read_mask(mask_path, images["truth"]), images["truth"].affine
     if len({array.shape for array in arrays.values()}) > 1:
         raise EdaError("its _input and _truth differ in size")
@@ -113,11 +110,11 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
     return Item(name, subject, arrays["truth"], arrays.get("input"), mask_tensor, affine, _is_labels(name))
 
 
-def _photo(source: io.Source) -> Tensor:
-    pixels = io.read_photo(source).pixels
+def as_tensor(photo: Photo) -> Tensor:
+    pixels = photo.pixels
     return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1) / np.iinfo(pixels.dtype).max
 
 
-def _first_volume(voxels: np.ndarray) -> Tensor:
+def first_volume(voxels: np.ndarray) -> Tensor:
     volume = voxels if voxels.ndim == 3 else voxels[..., 0]
     return torch.from_numpy(volume.astype(np.int16 if np.can_cast(volume.dtype, np.int16) else np.float32, order="C"))

@@ -11,7 +11,6 @@ import torch
 from eda_cli import catalog
 from eda_cli.diffusion.process import Process
 from eda_cli.errors import EdaError
-from eda_cli.io.guards import writing
 from eda_cli.networks.registry import build_network
 from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import Model, load_model
@@ -27,7 +26,7 @@ from eda_cli.training.recipe import Recipe
 from eda_cli.training.shadow_objective import ShadowObjective
 from eda_cli.training.team import joined_team
 
-OBJECTIVES: dict[str, Callable[[Recipe], Objective]] = {
+OBJECTIVES: dict[str, type[Objective]] = {
     "bfc": BiasObjective,
     "mar": MetalObjective,
     "shadow": ShadowObjective,
@@ -67,8 +66,6 @@ def train(
         if resuming:
             resume(run, folder)
         elif team.rank == 0:
-            with writing(folder):
-                folder.mkdir(parents=True, exist_ok=True)
             save_checkpoint(run, folder)  # marks the folder as this run's
         trainer = Trainer(run, model, objective, validation_batches(objective, validation, model), team, folder)
         batches = Batches(objective, training, model, team.rank)

@@ -1,0 +1,93 @@
+"""Telling the user how a run goes: a progress bar on a terminal, plain lines in a pipe, JSON on request."""
+
+import json
+import sys
+import time
+from collections import Counter
+from typing import TYPE_CHECKING, Any, Self
+
+from eda_cli.cli.options import Common
+from eda_cli.cli.text import printable, say
+from eda_cli.jobs.job import Job, Outcome
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+def progress_bar(total: int) -> "Progress":
+    """With one task. While it runs, lines printed to stderr appear above it."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = [progress.BarColumn(), progress.TaskProgressColumn(), progress.TextColumn("{task.description}")]
+    columns += [progress.TimeRemainingColumn(), progress.TextColumn("left")]
+    console = Console(stderr=True, soft_wrap=True)
+    bar = progress.Progress(*columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty())
+    bar.add_task("", total=total)
+    return bar
+
+
+class Display:
+    def __init__(self, options: Common, total: int) -> None:
+        self.options, self.total, self.started = options, total, time.monotonic()
+        self.counts: Counter[str] = Counter()
+        self.bar = progress_bar(total) if sys.stderr.isatty() and not (options.quiet or options.dry_run) else None
+
+    def __enter__(self) -> Self:
+        if self.bar:
+            self.bar.start()
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self.bar:
+            self.bar.stop()
+        counts = ", ".join(f"{count} {status}" for status, count in sorted(self.counts.items())) or "0 done"
+        if error_type in (KeyboardInterrupt, SystemExit):
+            say(f"eda: interrupted after {counts}; run the same command again to do the rest")
+        elif error_type is None and self.total > 1 and not self.options.quiet:
+            say(f"{counts} in {time.monotonic() - self.started:.1f} s")
+
+    def advance(self, job: Job, done: int, total: int) -> None:
+        """Progress within one job."""
+        self._move_bar(done / total)
+
+    def show(self, outcome: Outcome) -> None:
+        self.counts[outcome.status] += 1
+        self._move_bar(0)
+        if self.options.json:
+            print(json.dumps(_as_json(outcome)), flush=True)
+        if outcome.status == "failed":
+            names_it = str(outcome.input) in outcome.message and not outcome.series
+            say(
+                f"{'eda' if self.total == 1 else 'failed'}: {'' if names_it else outcome.label + ': '}{outcome.message}"
+            )
+        elif self.options.dry_run and not self.options.json:
+            print(printable(self._line(outcome)))
+        elif not self.options.quiet and self._is_news(outcome):
+            say(self._line(outcome))
+
+    def _is_news(self, outcome: Outcome) -> bool:
+        """Under a progress bar, a job that simply worked needs no line."""
+        return bool(not self.bar or self.total == 1 or self.options.verbose or outcome.notes or not outcome.output)
+
+    def _line(self, outcome: Outcome) -> str:
+        line = f"{outcome.status}: {outcome.label}" + (f" -> {outcome.output}" if outcome.output else "")
+        stages = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in outcome.seconds.items())
+        details = [outcome.message, *outcome.notes, stages * self.options.verbose]
+        return line + "".join(f" ({detail})" for detail in details if detail)
+
+    def _move_bar(self, share_of_job: float) -> None:
+        if self.bar:
+            done = self.counts.total()
+            self.bar.update(self.bar.task_ids[0], completed=done + share_of_job, description=f"{done} of {self.total}")
+
+
+def _as_json(outcome: Outcome) -> dict[str, Any]:
+    line = {"input": str(outcome.input), "output": outcome.output and str(outcome.output), "status": outcome.status}
+    details = {
+        "series": outcome.series,
+        "error" if outcome.status == "failed" else "reason": outcome.message,
+        "notes": outcome.notes,
+        "timings": outcome.seconds,
+    }
+    return line | {name: value for name, value in details.items() if value}

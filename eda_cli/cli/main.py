@@ -1,0 +1,67 @@
+"""The `eda` program."""
+
+import gc
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Annotated, NoReturn
+
+import typer
+
+from eda_cli.cli.bfc import bfc
+from eda_cli.cli.demo import demo
+from eda_cli.cli.evaluate import evaluate
+from eda_cli.cli.info import info
+from eda_cli.cli.mar import mar
+from eda_cli.cli.shadow import shadow
+from eda_cli.cli.simulate import simulate
+from eda_cli.cli.text import say
+from eda_cli.cli.train import train
+from eda_cli.errors import EdaError
+from eda_cli.version import __version__
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (bfc, mar, shadow, info, demo, simulate, train, evaluate):
+    app.command(no_args_is_help=command is not demo)(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"eda {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _eda(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Restore MRI bias fields, CT metal artifacts and shadows in photos.
+
+    Research software, not a certified medical device.
+    """
+
+
+def main(arguments: list[str]) -> int:
+    """Runs a command line, and returns its exit status."""
+    try:
+        app(arguments, prog_name="eda")
+    except EdaError as error:
+        say(f"eda: {error}")
+        return 2
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def run() -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
+    gc.set_threshold(200_000)  # importing torch makes many objects and no garbage
+    status = main(sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # every file is closed by now, and unloading torch takes longer than restoring a slice
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    raise SystemExit(128 + number)

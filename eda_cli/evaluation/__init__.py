@@ -1,0 +1,1 @@
+"""Measuring results against a truth, and beside the usual methods."""

@@ -1,0 +1,38 @@
+"""The third stage: write the outputs with their provenance."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from eda_cli import io, provenance
+from eda_cli.image import Photo
+from eda_cli.jobs.job import Job
+from eda_cli.jobs.loading import RESULT
+
+if TYPE_CHECKING:
+    from eda_cli.jobs.computing import Computed
+
+DESCRIPTIONS = {"bfc": "EDA bias field correction", "mar": "EDA metal artifact reduction"}
+
+
+def save(
+    job: Job, before: Any, computed: "Computed", outputs: dict[str, Path], identity: dict[str, Any], overwrite: bool
+) -> None:
+    for role, path in outputs.items():
+        record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
+        record["threads"] = computed.threads
+        if job.task == "shadow":
+            mask = computed.side[..., None].view(np.uint8)
+            photo = replace(before, pixels=computed.values) if role == RESULT else Photo(mask * np.uint8(255))
+            io.write_photo(photo, path, record=record, overwrite=overwrite)
+            continue
+        io.write_image(
+            replace(before, voxels=computed.values if role == RESULT else computed.side),
+            path,
+            dtype=identity["settings"]["dtype"] if role == RESULT else None,
+            record=record,
+            description=DESCRIPTIONS[job.task],
+            overwrite=overwrite,
+        )

@@ -1,0 +1,123 @@
+"""What to show of each task's result: tiles, a few figures, and reasons to look closer."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from eda_cli.geometry import directions_of
+from eda_cli.image import Image
+from eda_cli.report.drawing import Tile, diverging, grey
+
+CT_WINDOW = (-360, 440)
+CT_CHANGE = 200
+PHOTO_SIDE = 800
+
+
+@dataclass
+class View:
+    tiles: list[Tile]
+    figures: dict[str, float]
+    """The first says how much was changed."""
+    doubts: list[str] = field(default_factory=list)
+    pixel_aspect: float = 1
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The plane to show, and how to turn it the way that radiologists look at it."""
+
+    across: int
+    row: int
+    column: int
+    flips: tuple[int, ...]
+
+    def cut(self, voxels: np.ndarray, index: int) -> np.ndarray:
+        return np.flip(_first_volume(voxels), self.flips).transpose(self.across, self.row, self.column)[index]
+
+    def aspect(self, image: Image) -> float:
+        return image.spacing[self.row] / image.spacing[self.column]
+
+
+def bfc_view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
+    before, after, plane = _first_volume(image.voxels), _first_volume(after), _plane_of(image)
+    sparse = tuple(slice(None, None, 1 + side // 64) for side in before.shape)
+    values = np.nan_to_num(after[sparse].astype(np.float32)).clip(min=0)
+    white = float(np.quantile(values[values > 0], 0.99)) if values.any() else 1
+    level = 0.15 * white
+    gains = _log_ratio(before[sparse], after[sparse])[values > level]
+    low, high = np.exp(np.nanquantile(gains, [0.02, 0.98])) if gains.size else (1, 1)
+    spread = 100 * float(np.nanstd(gains)) if gains.size else 0
+    areas = np.moveaxis(values > level, plane.across, 0).sum((1, 2)) + 1e-9
+    index = round(np.average(np.arange(len(areas)), weights=areas) * (1 + before.shape[plane.across] // 64))
+    first, second = plane.cut(before, index), plane.cut(after, index)
+    limit = max(abs(np.log(low)), abs(np.log(high)), 0.05)
+    tiles = [
+        ("before", grey(first, 0, 1.1 * white)),
+        ("after", grey(second, 0, 1.1 * white)),
+        (f"field, {np.exp(-limit):.2f} to {np.exp(limit):.2f}", diverging(_log_ratio(first, second), limit)),
+        ("foreground", grey(second > level, 0, 1)) if mask is None else ("mask", grey(plane.cut(mask, index), 0, 1)),
+    ]
+    figures = {"field spread (%)": spread, "lowest gain": float(low), "highest gain": float(high)}
+    return View(tiles, figures, ["The field is very strong."] * (spread > 50), plane.aspect(image))
+
+
+def mar_view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
+    plane = _plane_of(image)
+    count = image.voxels.shape[plane.across]
+    changes = np.array([np.nanmean(np.abs(_difference(plane, image.voxels, after, k))) for k in range(count)])
+    index = int(np.nan_to_num(changes).argmax()) if changes.any() else count // 2
+    first, change = plane.cut(image.voxels, index), _difference(plane, image.voxels, after, index)
+    # A finished job that is skipped has no mask at hand, but its metal is what stayed the same.
+    shown = (first > 1500) & (change == 0) & change.any() if metal is None else plane.cut(metal, index)
+    tiles = [
+        (f"before, slice {index + 1} of {count}", grey(first, *CT_WINDOW)),
+        ("after, level 40 width 800", grey(plane.cut(after, index), *CT_WINDOW)),
+        (f"change, ±{CT_CHANGE} HU", diverging(change, CT_CHANGE)),
+        ("metal", grey(shown, 0, 1)),
+    ]
+    figures = {"mean change in this slice (HU)": float(changes[index]), "slices changed": np.count_nonzero(changes)}
+    figures["metal in this slice (pixels)"] = np.count_nonzero(shown)
+    doubts = ["Nothing was changed."] * (not changes.any()) + ["The change is very large."] * int(changes[index] > 100)
+    return View(tiles, figures, doubts, plane.aspect(image))
+
+
+def shadow_view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None) -> View:
+    step = -(-max(before.shape[:2]) // PHOTO_SIDE)
+    first, second = (grey(pixels[::step, ::step], 0, np.iinfo(pixels.dtype).max) for pixels in (before, after))
+    gain = np.log((second.mean(2) + 5) / (first.mean(2) + 5))
+    shown = gain > 0.1 if mask is None or mask.shape != before.shape[:2] else mask[::step, ::step]
+    tiles = [
+        ("before", first.repeat(3 // first.shape[2], 2)),
+        ("after", second.repeat(3 // second.shape[2], 2)),
+        ("gain, up to 4", diverging(gain, np.log(4))),
+        ("shadow", grey(shown, 0, 1)),
+    ]
+    share, peak = 100 * float((gain > 0.1).mean()), float(np.exp(np.quantile(gain, 0.999)))
+    doubts = ["Nothing was changed."] * (share == 0) + ["Most of the photo was brightened."] * (share > 70)
+    return View(tiles, {"area brightened (%)": share, "highest gain": peak}, doubts)
+
+
+def _plane_of(image: Image) -> Plane:
+    """The acquired plane of thick slices, and otherwise the axial one."""
+    directions, shape, spacing = directions_of(image.affine), image.voxels.shape[:3], image.spacing
+    across = int(np.abs(directions[2]).argmax())
+    if min(shape) == 1:
+        across = shape.index(1)
+    elif max(spacing) > 1.5 * sorted(spacing)[1]:
+        across = spacing.index(max(spacing))
+    world = np.abs(directions).argmax(0)
+    column, row = sorted({0, 1, 2} - {across}, key=world.__getitem__)
+    return Plane(across, row, column, tuple(axis for axis in (row, column) if directions[world[axis], axis] > 0))
+
+
+def _first_volume(voxels: np.ndarray) -> np.ndarray:
+    return voxels if voxels.ndim == 3 else voxels[..., 0]
+
+
+def _difference(plane: Plane, before: np.ndarray, after: np.ndarray, index: int) -> np.ndarray:
+    return np.subtract(plane.cut(after, index), plane.cut(before, index), dtype=np.float32)
+
+
+def _log_ratio(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.where(after != 0, np.log(before / after), np.nan)

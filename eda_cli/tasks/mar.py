@@ -1,0 +1,76 @@
+"""Metal artifact reduction: restore the slices that hold metal, and leave everything else bit for bit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eda_cli.image import Image
+from eda_cli.networks.metal import HU_WINDOW, metal_condition, to_window
+from eda_cli.tasks.ct_slices import AIR_HU, as_slices, check_is_hu, outside_view
+from eda_cli.tasks.metal_mask import find_metal
+from eda_cli.tasks.model import Model
+from eda_cli.tasks.slice_batches import gather, in_batches, padded
+
+LOWEST_HU = -1024
+
+
+@dataclass(frozen=True)
+class MetalReduction:
+    voxels: np.ndarray
+    """HU, with the input's shape and type."""
+    metal: np.ndarray
+    """The boolean mask that was given or found, shaped like the input."""
+    restored_slices: int
+
+
+@torch.inference_mode()
+def reduce_metal(
+    image: Image,
+    model: Model,
+    metal: np.ndarray | None = None,
+    threshold: float | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> MetalReduction:
+    check_is_hu(image.voxels)
+    voxels, mask = image.voxels.copy(order="K"), np.zeros_like(image.voxels, dtype=bool)
+    volumes, masks = as_slices(voxels, image), as_slices(mask, image)
+    if metal is not None:
+        masks[:] = as_slices(metal, image)
+    elif threshold is not None:
+        np.greater_equal(voxels, threshold, out=mask)
+    else:
+        for slices, found in zip(volumes, masks, strict=True):
+            found[:] = find_metal(slices, model, image.padding)
+
+    has_metal, done = masks.any((2, 3)), 0
+    for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
+        work = partial(_correction, found, model, image.padding)
+        for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):
+            slices[indices] += (correction if voxels.dtype.kind == "f" else correction.round()).astype(voxels.dtype)
+            done += len(indices)
+            progress(done, int(has_metal.sum()))
+    return MetalReduction(voxels, mask, done)
+
+
+def _correction(
+    masks: np.ndarray, model: Model, padding: tuple[float, float] | None, indices: np.ndarray, hu: Tensor
+) -> Tensor:
+    """The HU to add."""
+
+    def restore(hu: Tensor, metal: Tensor) -> Tensor:
+        return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal))
+
+    metal, outside = gather(masks, indices, model.device), outside_view(hu, padding)
+    hu = hu.masked_fill(outside, AIR_HU)
+    restored = padded(restore, model.network.unet.stride, hu, metal.float())
+    # Beyond the window the network sees its edge. Where it keeps that, the rest was anatomy too, and comes back.
+    seen = hu.clamp(*HU_WINDOW)
+    kept = (2.5 * (restored / HU_WINDOW[1] - 0.5)).clamp(0, 1)
+    restored = restored + kept * (hu - seen).clamp(min=0)
+    # Staying within the slice's own range means that the input's type and format can hold the result.
+    low, high = hu.amin((2, 3), keepdim=True).clamp(min=LOWEST_HU), hu.amax((2, 3), keepdim=True)
+    return (restored.clamp(torch.minimum(low, hu), high) - hu).masked_fill(metal | outside, 0)

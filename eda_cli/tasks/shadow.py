@@ -1,0 +1,69 @@
+"""Shadow removal: estimate a gain on a small copy, and apply it to the photo's own pixels."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from eda_cli.networks.shadow import shadow_condition, to_log
+from eda_cli.tasks.gain_map import apply_gain, follow_edges, resized
+from eda_cli.tasks.model import Model
+from eda_cli.tasks.shadow_regions import shadow_weight
+
+WIDEST_ASPECT = 4
+VIEWS = ((), (-1,), (-2,), (-2, -1))  # mirrored views make different mistakes, which their mean hides
+NOTICEABLE = 0.5  # of the deepest gain nearby
+
+
+@dataclass(frozen=True)
+class ShadowRemoval:
+    pixels: np.ndarray
+    """With the input's shape and type."""
+    shadow: np.ndarray
+    """A boolean (row, column) mask of the shadow that was removed."""
+
+
+def remove_shadow(
+    pixels: np.ndarray, model: Model, mask: np.ndarray | None = None, strength: float = 1
+) -> ShadowRemoval:
+    """`pixels` is (row, column, 1 or 3), uint8 or uint16. The mask may have any size."""
+    shape = _small_shape(pixels.shape, model.network.size, model.network.unet.stride)
+    small = resized(pixels, shape).astype(np.float32) / np.iinfo(pixels.dtype).max
+    small_mask = None if mask is None else _small_mask(mask, shape)
+    gains = _log_gains(small, small_mask, model)
+    log_gain = gains.mean(0).clip(min=0) * shadow_weight(gains.mean(3), small_mask)[..., None]
+    if not log_gain.any():
+        return ShadowRemoval(pixels.copy(), np.zeros(pixels.shape[:2], bool))
+    log_gain = follow_edges(log_gain, small, pixels)
+    return ShadowRemoval(apply_gain(pixels, np.exp(strength * log_gain)), _shadow_mask(log_gain, pixels.shape))
+
+
+def _small_shape(shape: tuple[int, ...], size: int, stride: int) -> tuple[int, int]:
+    """About size² pixels, in about the photo's proportions."""
+    stretch = math.sqrt(np.clip(shape[0] / shape[1], 1 / WIDEST_ASPECT, WIDEST_ASPECT))
+    return max(round(size * stretch / stride), 1) * stride, max(round(size / stretch / stride), 1) * stride
+
+
+def _small_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    coverage = resized(mask.astype(np.uint8) * np.uint8(255), shape)[..., 0]
+    return coverage > coverage.max() // 2
+
+
+@torch.inference_mode()
+def _log_gains(small: np.ndarray, mask: np.ndarray | None, model: Model) -> np.ndarray:
+    """(view, row, column, channel)."""
+    rgb = torch.from_numpy(small).to(model.device).permute(2, 0, 1).expand(3, -1, -1)
+    condition = shadow_condition(rgb, None if mask is None else torch.from_numpy(mask)[None])
+    restored = model.restore(*(torch.stack([plane.flip(view) for view in VIEWS]) for plane in (rgb, condition)))
+    gains = torch.stack([to_log(image.flip(view)) - to_log(rgb) for image, view in zip(restored, VIEWS, strict=True)])
+    gains = gains if small.shape[2] == 3 else gains.mean(1, keepdim=True)
+    return gains.permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+
+def _shadow_mask(log_gain: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    depth = log_gain[..., log_gain.shape[2] // 2]
+    deepest = cv2.dilate(resized(depth, (64, 64)), np.ones((7, 7), np.uint8))
+    inside = depth > NOTICEABLE * resized(deepest, depth.shape)[..., 0].clip(min=0.1)
+    return resized(inside.astype(np.uint8), shape)[..., 0] > 0
