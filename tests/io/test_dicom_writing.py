@@ -116,6 +116,20 @@ def test_text_survives_in_its_character_set(tmp_path, syntax, character_set, tex
         assert new.SeriesDescription == f"EDA test: {text[:18]}"
 
 
+@pytest.mark.parametrize("has_unknown_vr", [False, True])
+def test_other_attributes_pass_through_however_they_are_encoded(tmp_path, has_unknown_vr):
+    (dataset,) = dicom_slices(ramp((6, 5, 1)), ProcedureCodeSequence=[item(CodeMeaning="x")], EchoNumbers="")
+    dataset["ProcedureCodeSequence"].is_undefined_length = True
+    dataset.DataSetTrailingPadding = bytes(8)
+    (file,) = save_dicom(tmp_path / "in", [dataset])
+    if has_unknown_vr:
+        file.write_bytes(file.read_bytes().replace(b"\x18\0\x86\0IS\0\0", b"\x18\0\x86\0UN" + bytes(6)))
+    (new,) = datasets_in(save(load(file), tmp_path / "out"))
+    changed = {element.keyword for element in pydicom.dcmread(file) if new.get(element.tag) != element}
+    series = {"SeriesInstanceUID", "SeriesNumber", "SeriesDescription"}
+    assert changed == {"ImageType", "SOPInstanceUID", "DataSetTrailingPadding", *series}
+
+
 def test_nan_and_side_outputs_are_refused(tmp_path):
     write_dicom_series(tmp_path / "in", ramp())
     image = load(tmp_path / "in")

@@ -20,6 +20,7 @@ Elements = dict[int, bytes]
 """Encoded elements, by tag."""
 
 _IMPLEMENTATION_UID = "2.25.187094331862459210736528410964372915053"
+_PIXELS = int(PIXEL_DATA)
 _WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
 
 
@@ -32,8 +33,8 @@ class Encoder:
         encoded, character_set = {}, dataset.get("SpecificCharacterSet")
         for tag, element in list(dataset.items()):
             number = int(tag)
-            if number >> 16 <= 2 or number & 0xFFFF == 0 or number >= int(PIXEL_DATA):
-                continue  # command and meta groups, group lengths, and the old pixels with all that follows them
+            if not _is_kept(number):
+                continue
             if not isinstance(element, RawDataElement):
                 encoded[number] = encode(_explicit(dataset, tag), character_set)
                 continue
@@ -64,6 +65,26 @@ class Encoder:
         if self._previous.get(int(tag), (None,))[0] != value:
             self._previous[int(tag)] = (value, encode(DataElement(tag, vr, value)))
         return self._previous[int(tag)][1]
+
+
+def copied_elements(header: bytes, layout: np.ndarray) -> Elements | None:
+    """The elements of an Explicit VR Little Endian file, without parsing it again. None if it is oddly encoded."""
+    words = np.frombuffer(header, np.uint8)[layout[1, :, None] + [2, 3, 0, 1]].view("<u4").ravel()
+    if not np.array_equal(words, layout[0]) or (layout[1, 1:] <= layout[1, :-1]).any():
+        return None
+    tags, starts = layout.tolist()
+    return {tag: header[start:end] for tag, start, end in zip(tags, starts, starts[1:], strict=False) if _is_kept(tag)}
+
+
+def sequence_of_one(tag: BaseTag, item: Elements) -> bytes:
+    content = b"".join(item[key] for key in sorted(item))
+    value = b"\xfe\xff\x00\xe0" + len(content).to_bytes(4, "little") + content
+    return encode(RawDataElement(tag, "SQ", len(value), value, 0, False, True))
+
+
+def _is_kept(tag: int) -> bool:
+    """All but the command and meta groups, group lengths, and the old pixels with whatever follows them."""
+    return 0x00030000 < tag < _PIXELS and tag & 0xFFFF != 0
 
 
 def encode(element: DataElement | RawDataElement, character_set: Any = None) -> bytes:

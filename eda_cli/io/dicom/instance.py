@@ -6,9 +6,12 @@ from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pydicom
 from pydicom import uid
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
+from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from eda_cli.errors import EdaError
 from eda_cli.io.dicom import tags
@@ -51,16 +54,20 @@ class Instance:
     padding: tuple[int, ...]
     """PixelPaddingValue, and PixelPaddingRangeLimit if there is one."""
     is_output: bool
+    layout: np.ndarray | None
+    """Each element's tag and first byte, if the file is a classic one whose bytes can be copied into the output."""
 
     def check_unchanged(self) -> None:
         if _stamp(self.path) != self.stamp:
             raise EdaError(f"{self.path} changed while eda was working on it; wait for the transfer, and run again")
 
-    def read_attributes(self) -> Dataset:
-        """Everything before the pixels. pydicom parses faster from memory than from a file."""
+    def header_bytes(self) -> bytes:
         self.check_unchanged()
         with self.path.open("rb") as file:
-            return pydicom.dcmread(BytesIO(file.read(self.plain_offset)), force=True, stop_before_pixels=True)
+            return file.read(self.plain_offset)
+
+    def read_attributes(self) -> Dataset:
+        return pydicom.dcmread(BytesIO(self.header_bytes()), force=True, stop_before_pixels=True)
 
 
 def read_header(path: Path) -> Dataset:
@@ -94,7 +101,7 @@ def is_non_image(dataset: Dataset) -> bool:
 
 def instance_of(dataset: Dataset, path: Path) -> Instance:
     pixels = dataset.get_item(PIXEL_DATA, keep_deferred=True)
-    if not isinstance(pixels, pydicom.dataelem.RawDataElement):
+    if not isinstance(pixels, RawDataElement):
         raise damaged(path, "it has no pixel data")
     stamp, syntax = _stamp(path), _syntax_of(dataset)
     rows, columns, bits, samples = (
@@ -126,7 +133,21 @@ def instance_of(dataset: Dataset, path: Path) -> Instance:
         plain_offset=pixels.value_tell if is_plain and pixels.length != _UNDEFINED_LENGTH else None,
         padding=_padding(dataset, is_signed),
         is_output=tags.text(dataset, tags.MARKER_TAG) == DICOM_MARKER,
+        layout=_layout(dataset) if syntax == uid.ExplicitVRLittleEndian else None,
     )
+
+
+def _layout(dataset: Dataset) -> np.ndarray | None:
+    if dataset.original_encoding != (False, True) or "PerFrameFunctionalGroupsSequence" in dataset:
+        return None
+    starts = []
+    for element in dataset.values():
+        if element.VR is None:  # some writers switch to implicit VR halfway
+            return None
+        value_start = element.value_tell if isinstance(element, RawDataElement) else element.file_tell or 0
+        starts.append(value_start - (12 if element.VR in EXPLICIT_VR_LENGTH_32 else 8))
+    keys = list(dataset.keys())
+    return np.array([keys, starts], np.uint32)[:, : list(map(int, keys)).index(int(PIXEL_DATA)) + 1]
 
 
 def _stamp(path: Path) -> tuple[int, int]:

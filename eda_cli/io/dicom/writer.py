@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset
 from eda_cli.errors import EdaError
 from eda_cli.image import Image
 from eda_cli.io.dicom import derivation, enhanced, pixel_tags, storage
-from eda_cli.io.dicom.encode import Elements, Encoder, encode
+from eda_cli.io.dicom.encode import Elements, Encoder, copied_elements, encode, sequence_of_one
 from eda_cli.io.dicom.frames import Frame
 from eda_cli.io.dicom.instance import Instance
 from eda_cli.io.dicom.stack import Stack
@@ -61,34 +61,52 @@ class _SeriesEncoder:
         self._origin, self._dtype = origin, dtype
         self._encoder = Encoder()
         self._common: dict[tuple[object, ...], Elements] = {}
+        self._references: dict[str, Elements] = {}
 
     def file(self, instance: Instance, frames: dict[int, tuple[Frame, Scale]], pixels: np.ndarray) -> bytes:
-        dataset = instance.read_attributes()
+        frame, scale = next(iter(frames.values()))
+        dataset = elements = None
+        if instance.layout is not None and not pixel_tags.changes_meaning(frame, scale, self._dtype):
+            elements = copied_elements(instance.header_bytes(), instance.layout)
+        if elements is None:
+            dataset = self._adjusted(instance.read_attributes(), frames)
+            elements = self._encoder.elements(dataset)
+        for tag in _STALE:
+            elements.pop(tag, None)
+        elements |= self._series_elements(dataset, elements, frame, scale)
+        sop_uid = derivation.new_uid()
+        elements |= _uid_element("SOPInstanceUID", sop_uid) | self._reference(instance)
+        return self._encoder.file(elements, derivation.sop_class(instance), sop_uid, pixels)
+
+    def _adjusted(self, dataset: Dataset, frames: dict[int, tuple[Frame, Scale]]) -> Dataset:
         frame, scale = next(iter(frames.values()))
         if "PerFrameFunctionalGroupsSequence" in dataset:
             enhanced.derive(dataset, frames, self._dtype, self._origin.explanation)
         elif pixel_tags.changes_meaning(frame, scale, self._dtype):
             pixel_tags.drop_value_mappings(dataset)
             if scale != frame.scale:
-                pixel_tags.set_rescale(dataset, scale, instance.series.modality)
+                pixel_tags.set_rescale(dataset, scale, frame.instance.series.modality)
+        return dataset
 
-        elements = self._encoder.elements(dataset)
-        for tag in _STALE:
-            elements.pop(tag, None)
-        elements |= self._common_elements(dataset, elements, frame, scale)
-        sop_uid = derivation.new_uid()
-        own = [DataElement(tag_of("SOPInstanceUID"), "UI", sop_uid)]
-        if instance.sop_uid:
-            own.append(DataElement(tag_of("SourceImageSequence"), "SQ", [derivation.source_image(instance)]))
-        elements |= {int(element.tag): encode(element) for element in own}
-        return self._encoder.file(elements, derivation.sop_class(instance), sop_uid, pixels)
-
-    def _common_elements(self, dataset: Dataset, elements: Elements, frame: Frame, scale: Scale) -> Elements:
+    def _series_elements(self, dataset: Dataset | None, elements: Elements, frame: Frame, scale: Scale) -> Elements:
         instance = frame.instance
         padding = instance.padding and (instance.padding, frame.scale, scale)
         key = (*map(elements.get, _INHERITED), instance.sop_class, instance.syntax, padding)
         if key not in self._common:
-            changes = derivation.series_attributes(dataset, instance, self._origin)
+            changes = derivation.series_attributes(dataset or instance.read_attributes(), instance, self._origin)
             changes.update(pixel_tags.pixel_attributes(frame, scale, self._dtype))
             self._common[key] = Encoder().elements(changes)
         return self._common[key]
+
+    def _reference(self, instance: Instance) -> Elements:
+        if not instance.sop_uid:
+            return {}
+        if instance.sop_class not in self._references:
+            self._references[instance.sop_class] = Encoder().elements(derivation.source_image(instance))
+        item = self._references[instance.sop_class] | _uid_element("ReferencedSOPInstanceUID", instance.sop_uid)
+        tag = tag_of("SourceImageSequence")
+        return {int(tag): sequence_of_one(tag, item)}
+
+
+def _uid_element(keyword: str, value: str) -> Elements:
+    return {int(tag_of(keyword)): encode(DataElement(tag_of(keyword), "UI", value))}
