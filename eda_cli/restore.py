@@ -19,6 +19,7 @@ from eda_cli.settings import DEFAULTS, Settings, Task
 from eda_cli.tasks.bfc import BiasCorrection, correct_bias
 from eda_cli.tasks.engine import running
 from eda_cli.tasks.mar import MetalReduction, reduce_metal
+from eda_cli.tasks.orientation import affine_from_content
 
 if TYPE_CHECKING:
     from eda_cli.tasks.shadow import ShadowRemoval
@@ -31,8 +32,11 @@ def bfc(
 ) -> BiasCorrection:
     """Correct the bias field of a 2-D slice, a 3-D volume, or a 4-D series with its volumes last."""
     image, shape = _as_image(voxels, affine), np.shape(voxels)
+    inside = _as_mask(mask, shape)
+    if affine is None:
+        image = Image(image.voxels, affine_from_content(image.voxels if inside is None else inside))
     with running("bfc", settings) as model:
-        result = correct_bias(image, model, _as_mask(mask, shape))
+        result = correct_bias(image, model, inside)
     return BiasCorrection(result.voxels.reshape(shape), result.field.reshape(shape[:3]))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from eda_cli.cli.text import printable
 from eda_cli.errors import EdaError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def info(
     if json:
         typer.echo(dumps({"images": entries}, indent=2))
     else:
-        typer.echo("\n\n".join("\n".join(map(_printable, _lines(entry))) for entry in entries))
+        typer.echo("\n\n".join("\n".join(map(printable, _lines(entry))) for entry in entries))
 
 
 def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
@@ -106,8 +107,3 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return ("; " if all(isinstance(item, str) for item in value) else " x ").join(map(_text, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)
-
-
-def _printable(line: str) -> str:
-    """Names and tags come from other people's files, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)

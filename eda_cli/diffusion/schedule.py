@@ -21,7 +21,8 @@ class Schedule:
 def paper_sigma(t: Tensor) -> Tensor:
     """√(1 − ᾱ_t) of section E.2, continued between whole t. It ends at 0.798."""
     slope = (BETA_LAST - BETA_FIRST) / (T - 1)
-    sum_of_steps, sum_of_squared_steps = t * (t - 1) / 2, t * (t - 1) * (2 * t - 1) / 6
+    sum_of_steps = t * (t - 1).clamp(min=0) / 2
+    sum_of_squared_steps = sum_of_steps * (2 * t - 1) / 3
     betas = BETA_FIRST * t + slope * sum_of_steps
     squared_betas = BETA_FIRST**2 * t + 2 * BETA_FIRST * slope * sum_of_steps + slope**2 * sum_of_squared_steps
     return (-torch.expm1(-betas - squared_betas / 2)).sqrt()  # log(1 − β) ≈ −β − β²/2

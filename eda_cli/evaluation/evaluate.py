@@ -73,7 +73,7 @@ def _photo_case(case: Comparison) -> tuple[dict[str, np.ndarray], Scorer]:
     methods = {
         name: io.read_photo(_only(p)).pixels for name, p in (("input", case.input), ("result", case.result)) if p
     }
-    mask = case.mask and io.read_photo_mask(case.mask)
+    mask = io.read_photo_mask(case.mask) if case.mask else None
     if any(array.shape[:2] != truth.shape[:2] for array in (*methods.values(), truth if mask is None else mask)):
         raise EdaError(f"the files compared with {case.truth} differ from it in size; give ones of the same size")
     return methods, lambda pixels: measures.shadow_scores(pixels, truth, mask)
@@ -81,8 +81,10 @@ def _photo_case(case: Comparison) -> tuple[dict[str, np.ndarray], Scorer]:
 
 def _scan_case(case: Comparison) -> tuple[dict[str, np.ndarray], Scorer]:
     result = _volume(case.result)
-    truth, labels, before = (path and _on_grid_of(result, path) for path in (case.truth, case.labels, case.input))
-    mask = case.mask and io.read_mask(case.mask, result)
+    truth, labels, before = (
+        _on_grid_of(result, path) if path else None for path in (case.truth, case.labels, case.input)
+    )
+    mask = io.read_mask(case.mask, result) if case.mask else None
     methods = {"result": result.voxels} if before is None else {"input": before, "result": result.voxels}
     if case.task == "mar":
         return _metal_case(case, result, methods, truth, mask)

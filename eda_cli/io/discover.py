@@ -25,7 +25,7 @@ def find_sources(path: Path) -> list[Source]:
             raise EdaError(f"{path} does not exist; check the path")
         if not path.is_file():
             raise EdaError(f"{path} is not a regular file; save the image to a file first")
-        if _is_dicom(path):
+        if is_dicom(path):
             return list(scan_module("dicom").sources_of_file(path))
         if format_of(path):
             return [_file_source(path)]
@@ -36,7 +36,7 @@ def _find_in_tree(root: Path) -> list[Source]:
     sources: dict[Path, Source] = {}
     dicom_files, other_files = [], []
     for path in _walk(root, set()):
-        if _is_dicom(path):
+        if is_dicom(path):
             dicom_files.append(path)
         elif format_of(path) and not path.name.endswith(_TEMPORARY):
             source = _file_source(path)
@@ -66,7 +66,7 @@ def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
             yield folder / entry.name
 
 
-def _is_dicom(path: Path) -> bool:
+def is_dicom(path: Path) -> bool:
     """By content, since DICOM files have any name; and by name, so that a damaged one is noticed."""
     if path.name.endswith(_TEMPORARY):
         return False

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from eda_cli.io.discover import _is_dicom, find_sources
+from eda_cli.io.discover import find_sources, is_dicom
 from eda_cli.io.formats import scan_module
 from eda_cli.io.source import Source
 
@@ -12,7 +12,7 @@ def group_slices(paths: Sequence[Path]) -> list[list[Path]]:
     """DICOM files from one folder belong together, as after `series/*.dcm`. Any other path stands alone."""
     groups: dict[object, list[Path]] = {}
     for position, path in enumerate(paths):
-        groups.setdefault(path.parent if path.is_file() and _is_dicom(path) else position, []).append(path)
+        groups.setdefault(path.parent if path.is_file() and is_dicom(path) else position, []).append(path)
     return list(groups.values())
 
 

@@ -46,7 +46,7 @@ def _mar(inputs: Inputs, model: Model, settings: Settings, progress: Progress) -
 
     result = reduce_metal(inputs.before, model, inputs.mask, settings.threshold, progress)
     finding = "No metal was found" if inputs.mask is None else "The mask marks no metal"
-    metal = result.metal if result.metal.ndim == 3 else result.metal.any(3)
+    metal = result.metal if result.metal.ndim == 3 else result.metal.max(3)
     return result.voxels, metal, () if result.restored_slices else (f"{finding}, so the scan is unchanged.",)
 
 

@@ -66,10 +66,11 @@ def missing_outputs(job: Job, settings: Settings, identity: dict[str, Any], over
 def read_inputs(job: Job, settings: Settings) -> Inputs:
     if job.task == "shadow":
         photo = io.read_photo(job.source)
-        return Inputs(photo, job.mask and _photo_mask(job.mask, photo))
+        return Inputs(photo, _photo_mask(job.mask, photo) if job.mask else None)
     image = io.read_image(job.source, window=settings.window)
     guide = _guide_of(job)
-    return Inputs(image, job.mask and io.read_mask(job.mask, image), guide and _read_guide(guide, image))
+    mask = io.read_mask(job.mask, image) if job.mask else None
+    return Inputs(image, mask, _read_guide(guide, image) if guide else None)
 
 
 def read_result(job: Job, settings: Settings) -> np.ndarray:

@@ -28,8 +28,9 @@ def save(
             photo = replace(before, pixels=computed.values) if role == RESULT else Photo(mask * np.uint8(255))
             io.write_photo(photo, path, record=record, overwrite=overwrite)
             continue
+        side = computed.side * np.uint8(255) if io.format_of(path) in io.PHOTO_FORMATS else computed.side
         io.write_image(
-            replace(before, voxels=computed.values if role == RESULT else computed.side),
+            replace(before, voxels=computed.values if role == RESULT else side),
             path,
             dtype=identity["settings"]["dtype"] if role == RESULT else None,
             record=record,

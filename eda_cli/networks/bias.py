@@ -7,10 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from eda_cli.networks.field_fit import FieldFit
+from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import resize
 from eda_cli.networks.unet import UNet
-
-SPACE = (2, 3, 4)
 
 
 def to_log(intensity: Tensor) -> Tensor:
@@ -37,7 +36,7 @@ class TissueFieldNetwork(nn.Module):
             classes, confidence, offset = output[:, :-2], output[:, -2:-1], output[:, -1:]
             image = image[..., ::2, ::2, ::2]
             weight = (4 * (confidence / 2).tanh()).exp() * (10 * image).clamp(max=1).square() + 1e-6
-            weight = 10 * weight / weight.sum(SPACE, keepdim=True)  # a free total collapses to zero in training
+            weight = 10 * weight / volume_sum(weight)  # a free total collapses to zero in training
             weights = (6 * (classes / 3).tanh()).softmax(1) * weight
             return x - self.fit((image + 0.003).log() - 0.3 * offset, weights, sigma, start - x)
 
@@ -60,18 +59,17 @@ class SliceNoiseNetwork(nn.Module):
 def _normalised(x: Tensor) -> Tensor:
     """Intensity over the foreground's geometric mean."""
     image = x.exp()
-    typical = image.square().mean(SPACE, keepdim=True) / image.mean(SPACE, keepdim=True)
+    typical = volume_sum(image * image) / volume_sum(image)
     for _ in range(2):
         foreground = (image > 0.08 * typical).float()
-        count = foreground.sum(SPACE, keepdim=True).clamp(min=1)
-        typical = ((foreground * x).sum(SPACE, keepdim=True) / count).exp()
+        typical = (volume_sum(foreground * x) / volume_sum(foreground).clamp(min=1)).exp()
     return image / typical
 
 
 def _features(image: Tensor) -> Tensor:
     """Log intensity, intensity, and intensity relative to the neighbourhood."""
     coarse = [side // 8 for side in image.shape[2:]]
-    moments = torch.cat([resize(image.square(), coarse), resize(image, coarse)], 1)
+    moments = torch.cat([resize(image * image, coarse), resize(image, coarse)], 1)
     moments = F.avg_pool3d(F.pad(moments, (1,) * 6), 3, 1)
     local = resize(-(moments[:, :1] / moments[:, 1:] + 0.1).log(), image.shape[2:]).exp()
     lifted = image + 0.03

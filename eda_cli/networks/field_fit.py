@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from eda_cli.networks.repeatable import cholesky, volume_sum
 from eda_cli.networks.separable import along_axes
 from eda_cli.networks.unet import zeroed
 
@@ -53,8 +54,8 @@ class FieldFit(nn.Module):
         matrix = products.view(-1, *[orders] * 6).permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, orders**3, orders**3)
         moments = along_axes(torch.cat([weights, total * log_image], 1), [half.T] * 3).flatten(2)
         classes, target = moments[:, :-1], moments[:, -1:].mT
-        mass = weights.sum((2, 3, 4))[..., None] + 1e-3
-        brightness = (weights * log_image).sum((2, 3, 4))[..., None] / mass
+        mass = volume_sum(weights).flatten(2) + 1e-3
+        brightness = volume_sum(weights * log_image).flatten(2) / mass
         return matrix - classes.mT @ (classes / mass), target - classes.mT @ brightness
 
     def _smoothness(self, sigma: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,7 +73,7 @@ class FieldFit(nn.Module):
 
 
 def _solve(matrix: Tensor, target: Tensor) -> Tensor:
-    factor = torch.linalg.cholesky_ex(matrix.detach()).L
+    factor = cholesky(matrix.detach())
     solution = torch.cholesky_solve(target.detach(), factor)
     if not matrix.requires_grad:
         return solution

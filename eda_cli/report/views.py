@@ -1,6 +1,7 @@
 """What to show of each task's result: tiles, a few figures, and reasons to look closer."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,10 @@ def mar_view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
         (f"change, ±{CT_CHANGE} HU", diverging(change, CT_CHANGE)),
         ("metal", grey(shown, 0, 1)),
     ]
-    figures = {"mean change in this slice (HU)": float(changes[index]), "slices changed": np.count_nonzero(changes)}
+    figures: dict[str, Any] = {
+        "mean change in this slice (HU)": float(changes[index]),
+        "slices changed": np.count_nonzero(changes),
+    }
     figures["metal in this slice (pixels)"] = np.count_nonzero(shown)
     doubts = ["Nothing was changed."] * (not changes.any()) + ["The change is very large."] * int(changes[index] > 100)
     return View(tiles, figures, doubts, plane.aspect(image))

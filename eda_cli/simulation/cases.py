@@ -73,7 +73,7 @@ def metal_case(rng: Rng, slices: Tensor, pixel_mm: float, slice_mm: float, effec
         ]
         streaked = streaked.clamp(-1024, 30_000 if "extended-scale" in effects else 3071)
         degraded[index] = torch.where(slices[index] < -1024, slices[index], streaked)  # padding holds no streaks
-        mask[index] = metal[:rows, :columns] > 0.5
+        mask[index] = metal[:rows, :columns] > metal.max() / 2  # a wire may be thinner than a pixel
     return Case(degraded, slices, mask)
 
 

@@ -60,7 +60,7 @@ def warp(rng: Rng, volumes: Tensor, shape: Sequence[int], partial_view: float) -
 def add_lesion(rng: Rng, volume: Tensor, body: Tensor) -> Tensor:
     """A sharp-edged lump of another brightness, which is no bias."""
     points = coordinates(volume.shape)
-    centre = points[:, *pick_point(rng, body * (1 - points.square().sum(0)).clamp(min=0.01))]
+    centre = points.movedim(0, -1)[pick_point(rng, body * (1 - points.square().sum(0)).clamp(min=0.01))]
     radii = rng.uniform(0.08, 0.35) * uniform(rng, 0.7, 1.3, 3)
     distance = ((points.movedim(0, -1) - centre) / radii).square().sum(-1)
     distance = distance + 0.4 * rng.random() * resize(normal(rng, 10, 10, 10), volume.shape)

@@ -1,6 +1,7 @@
 """Images made from nothing, for the demo, the tests and the benchmark."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -70,6 +71,6 @@ def paving(rng: Rng, shape: tuple[int, int]) -> Tensor:
     return (stones[y.int(), x.int()].movedim(-1, 0) * (1 - 0.4 * joints) * (1 + grain)).clamp(0, 1)
 
 
-def as_pixels(photo: Tensor, dtype: np.typing.DTypeLike = np.uint8) -> np.ndarray:
+def as_pixels(photo: Tensor, dtype: Any = np.uint8) -> np.ndarray:
     """(channel, row, column) from 0 to 1, as a file holds it."""
-    return (photo.permute(1, 2, 0) * np.iinfo(np.dtype(dtype)).max).round().numpy().astype(dtype, order="C")
+    return (photo.permute(1, 2, 0) * np.iinfo(dtype).max).round().numpy().astype(dtype, order="C")

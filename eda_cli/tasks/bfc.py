@@ -10,14 +10,24 @@ from torch import Tensor
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.image import Image
 from eda_cli.networks.bias import to_log
+from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import along_axes, resampling_matrix, resize
-from eda_cli.tasks.model import Model
+from eda_cli.tasks.model import Mirror, Model
 from eda_cli.tasks.orientation import standard_orientation
 from eda_cli.tasks.values import describe_range, looks_like_ct, looks_signed, value_sample
 
 FEWEST_VOXELS = 64
 BODY, FOREGROUND, SIGNAL = 0.15, 0.25, 0.04  # thresholds, as shares of the typical intensity
+STRAY = 2.5  # times the 99.8th percentile
 BOX_MARGIN = 0.05
+# A network repeats its own mistakes unless each step shows it the scan from another side.
+MIRRORS: tuple[Mirror, ...] = (
+    lambda x: x,
+    lambda x: x.flip(2, 3, 4).mT.contiguous(),
+    lambda x: x.flip(2, 3),
+    lambda x: x.mT.contiguous(),
+    lambda x: x.flip(4),
+)
 
 Box = tuple[slice, ...]
 
@@ -54,16 +64,16 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
     if known is not None:
         intensity.masked_fill_(~known, 0)
     _check_has_signal(intensity.clamp_(min=0), mask is not None)
-    orientation = standard_orientation(intensity, affine)
+    orientation = standard_orientation(intensity.shape, affine)
     intensity = _in_typical_units(orientation.apply(intensity))
     known = None if known is None else orientation.apply(known)
 
     box = _body_box(intensity)
     small = _shrink(intensity[box], None if known is None else known[box], model.network.grid)
     field = _expand(_sample_log_field(small, model), box, intensity.shape).exp_()
-    foreground = intensity if mask is not None else F.threshold_(intensity, FOREGROUND, 0)
-    total = foreground.sum()
-    return orientation.undo(field.mul_(foreground.div_(field).sum() / total))  # keeps the foreground's mean
+    foreground = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
+    total = volume_sum(foreground)
+    return orientation.undo(field.mul_(volume_sum(foreground.div_(field)) / total))  # keeps the foreground's mean
 
 
 def _check_is_magnitude(voxels: np.ndarray) -> None:
@@ -92,14 +102,14 @@ def _mean_volume(voxels: np.ndarray) -> np.ndarray:
 
 
 def _in_typical_units(intensity: Tensor) -> Tensor:
-    """Cap stray bright voxels, and scale so that typical tissue is 1."""
+    """Drop stray bright voxels, and scale so that typical tissue is 1."""
     values = intensity.flatten()[:: intensity.numel() // 100_000 | 1]
     values = values[values > 0]
     if len(values) < FEWEST_VOXELS:
         values = intensity[intensity > 0]
     top = values.topk(max(len(values) // 500, 5)).values[-1]
-    flat = intensity.div_(top).clamp_(max=2.5).flatten()
-    return intensity.mul_(flat.sum() / flat.square().sum())
+    intensity.div_(top).masked_fill_(intensity > STRAY, 0)
+    return intensity.mul_(volume_sum(intensity) / volume_sum(torch.linalg.vector_norm(intensity, dim=2, keepdim=True) ** 2))
 
 
 def _body_box(intensity: Tensor) -> Box:
@@ -123,9 +133,10 @@ def _shrink(intensity: Tensor, known: Tensor | None, grid: tuple[int, ...]) -> T
 
 def _sample_log_field(small: Tensor, model: Model) -> Tensor:
     start = to_log(small)[None, None]
-    log_field = (start - model.restore(start, start))[0, 0]
+    log_field = (start - model.restore(start, start, MIRRORS))[0, 0]
     measured = log_field[small > SIGNAL * small.max().clamp(max=1)]
-    return log_field.clamp(measured.min(), measured.max()) - measured.mean()  # where no signal is, the fit runs wild
+    low, high = measured.aminmax()
+    return log_field.clamp(low, high) - (low + high) / 2  # where no signal is, the fit runs wild
 
 
 def _expand(log_field: Tensor, box: Box, shape: torch.Size) -> Tensor:

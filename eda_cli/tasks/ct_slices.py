@@ -48,7 +48,7 @@ def as_slices(voxels: np.ndarray, image: Image) -> np.ndarray:
     across, directions = axial_axis(image), directions_of(image.affine)
     column, row = sorted({0, 1, 2} - {across}, key=lambda axis: -abs(directions[0, axis]))
     flips = [axis for axis in (row, column) if directions[np.abs(directions[:, axis]).argmax(), axis] > 0]
-    return np.flip(voxels if voxels.ndim == 4 else voxels[..., None], flips).transpose(3, across, row, column)
+    return np.flip(voxels if voxels.ndim == 4 else voxels[..., None], tuple(flips)).transpose(3, across, row, column)
 
 
 def outside_view(hu: Tensor, declared: tuple[float, float] | None) -> Tensor:

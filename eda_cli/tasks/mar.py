@@ -46,7 +46,7 @@ def reduce_metal(
         for slices, found in zip(volumes, masks, strict=True):
             found[:] = find_metal(slices, model, image.padding)
 
-    has_metal, done = masks.any((2, 3)), 0
+    has_metal, done = masks.max((2, 3)), 0
     for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
         work = partial(_correction, found, model, image.padding)
         for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):

@@ -27,7 +27,7 @@ def find_metal(slices: np.ndarray, model: Model, padding: tuple[float, float] | 
     for indices, found in in_batches(slices, np.flatnonzero(peaks >= METAL_HU), model.device, logits):
         is_sure = ((found > SURE) & (slices[indices] >= METAL_HU)).any((1, 2), keepdims=True)
         metal[indices] = (found > 0) & is_sure
-    cut = metal.any((1, 2))
+    cut = metal.max((1, 2))
     for index in np.flatnonzero(~cut & (peaks >= EDGE_HU)):
         beside = [other for other in (index - 1, index + 1) if 0 <= other < len(cut) and cut[other]]
         if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():

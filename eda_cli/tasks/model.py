@@ -1,6 +1,7 @@
 """A network with its diffusion process, ready to run on a device."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,9 @@ from eda_cli.errors import EdaError
 from eda_cli.networks.registry import build_network
 
 CPU = torch.device("cpu")
+
+Mirror = Callable[[Tensor], Tensor]
+"""Its own inverse."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +49,15 @@ class Model:
 
         return as_denoiser(predict, self.process.prediction)
 
-    def restore(self, degraded: Tensor, condition: Tensor) -> Tensor:
-        """Run the sampler, starting from the degraded image as it is."""
-        clean = sample(self.denoiser(condition), degraded, self.process.schedule, sampling_times(self.steps))
+    def restore(self, degraded: Tensor, condition: Tensor, mirrors: Sequence[Mirror] = (lambda x: x,)) -> Tensor:
+        """Run the sampler, starting from the degraded image as it is. Each step looks through the next mirror."""
+        upcoming = itertools.cycle(mirrors)
+
+        def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+            mirror = next(upcoming)
+            return mirror(self.denoiser(mirror(condition))(mirror(x), sigma))
+
+        clean = sample(denoise, degraded, self.process.schedule, sampling_times(self.steps))
         if not clean.sum().isfinite():
             raise EdaError("the model's result is not finite; check the input's values, or use another model")
         return clean

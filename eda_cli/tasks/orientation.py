@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from torch import Tensor
 
-TIE = 1e-5
+from eda_cli.geometry import directions_of
 
 
 @dataclass(frozen=True)
@@ -15,27 +14,32 @@ class Orientation:
     flips: tuple[int, ...]
 
     def apply(self, volume: Tensor) -> Tensor:
-        return volume.flip(self.flips).permute(self.order).contiguous()
+        return (volume.flip(self.flips) if self.flips else volume).permute(self.order).contiguous()
 
     def undo(self, volume: Tensor) -> Tensor:
-        return volume.permute(*np.argsort(self.order).tolist()).flip(self.flips)
+        stored = volume.permute(*np.argsort(self.order).tolist())
+        return stored.flip(self.flips) if self.flips else stored
 
 
-def standard_orientation(intensity: Tensor, affine: np.ndarray) -> Orientation:
-    """Shortest axis first, each pointing to its brighter half.
+def standard_orientation(shape: tuple[int, ...], affine: np.ndarray) -> Orientation:
+    """The shortest axis first, as in training; then from superior to right; each pointing the way that RAS does."""
+    directions = directions_of(affine).T
+    leading = [direction[np.abs(direction).argmax()] for direction in directions]
+    order = sorted(range(3), key=lambda axis: (shape[axis], *np.abs(directions[axis]).round(3)))
+    return Orientation(tuple(order), tuple(axis for axis in range(3) if leading[axis] < 0))
 
-    The voxels decide, so that a bare array and its file agree. The affine only settles ties in symmetric images.
-    """
-    weight = intensity.sqrt().sqrt_()  # a few very bright voxels must not tip the balance
-    plane = weight.sum(2)
-    profiles = [plane.sum(1), plane.sum(0), weight.sum(0).sum(0)]
-    keys, flips = [], []
-    for axis, profile in enumerate(profiles):
-        position = torch.arange(len(profile), dtype=torch.float64) / len(profile)
-        position -= position.mean()
-        share = profile.cpu().double() / profile.sum().item()
-        world_axis = int(np.abs(affine[:3, axis]).argmax())
-        if float(share @ position) + TIE * np.sign(affine[world_axis, axis]) < 0:
-            flips.append(axis)
-        keys.append((len(profile), float(share @ position**2) + TIE * world_axis))
-    return Orientation(tuple(sorted(range(3), key=keys.__getitem__)), tuple(flips))
+
+def affine_from_content(voxels: np.ndarray) -> np.ndarray:
+    """For an array without geometry: axes ranked by the body's spread along them, each pointing to its centre."""
+    volume = np.nan_to_num(voxels if voxels.ndim == 3 else voxels[..., 0], posinf=0).clip(min=0).astype(np.float32)
+    weight = np.sqrt(np.sqrt(volume, out=volume), out=volume)  # a few very bright voxels must not tip the balance
+    body = weight > weight.mean(dtype=np.float64)
+    centres, spreads = [], []
+    for axis, length in enumerate(body.shape):
+        profile = np.count_nonzero(body, axis=tuple({0, 1, 2} - {axis}))
+        position = 2 * np.arange(length) - (length - 1)
+        centres.append(profile @ position)
+        spreads.append(profile @ position**2)
+    affine = np.eye(4)
+    affine[:3, :3] = np.eye(3)[np.argsort(spreads, kind="stable")] * np.where(np.less(centres, 0), -1, 1)
+    return affine

@@ -10,7 +10,8 @@ from torch import Tensor
 from eda_cli.diffusion.basis import smooth_basis
 from eda_cli.errors import EdaError
 from eda_cli.image import Image
-from eda_cli.networks.bias import SPACE, to_log
+from eda_cli.networks.bias import to_log
+from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import resize
 from eda_cli.simulation import mri
 from eda_cli.simulation.bias_fields import draw_field
@@ -40,7 +41,7 @@ class BiasObjective(Objective):
     Options = BiasOptions
 
     def prepare(self, item: Item, start: Model | None) -> Item:
-        if not item.clean.max() > max(item.clean.min(), 0):
+        if not item.clean.max() > item.clean.min().clamp(min=0):
             raise EdaError("it is constant, or has nothing above zero")
         if item.is_labels:
             steps = tuple(slice(None, None, -(-side // (2 * LONGEST_SIDE))) for side in item.clean.shape)
@@ -76,7 +77,7 @@ class BiasObjective(Objective):
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
         error, body = restored - batch["clean"], batch["body"]
-        gain = (error * body).sum(SPACE, keepdim=True) / body.sum(SPACE, keepdim=True).clamp(min=1)
+        gain = volume_sum(error * body) / volume_sum(body).clamp(min=1)
         return 100 * root_mean_square(error - gain, body)
 
     def fixed_basis(self, model: Model) -> Tensor | None:

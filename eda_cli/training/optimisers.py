@@ -33,7 +33,8 @@ class Muon(torch.optim.Optimizer):
 def build_optimisers(network: nn.Module, name: str, precision: str) -> list[torch.optim.Optimizer]:
     if name == "adam":
         return [torch.optim.Adam(network.parameters(), betas=(0.9, 0.999))]
-    hidden, others = [], []
+    hidden: list[Tensor] = []
+    others: list[Tensor] = []
     for key, weight in network.named_parameters():
         is_hidden = weight.ndim > 2 and not key.endswith(("head.weight", "down.0.weight"))
         (hidden if is_hidden else others).append(weight)

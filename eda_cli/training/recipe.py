@@ -72,7 +72,7 @@ def read_recipe(task: str, path: Path | None = None, start: Path | None = None) 
             merges = isinstance(value, dict) and isinstance(tables.get(name), dict) and "kind" not in value
             tables[name] = tables[name] | value if merges else value
     try:
-        recipe = Recipe(**tables | {"training": TrainingSettings(**tables["training"])})
+        recipe = Recipe(training=TrainingSettings(**tables.pop("training")), **tables)
         _require("sampler_steps", recipe.sampler_steps, recipe.sampler_steps in range(1, 101), "from 1 to 100")
     except (TypeError, ValueError, KeyError) as error:
         raise EdaError(f"the recipe {path or start} is wrong: {error}; docs/training.md lists the settings") from error

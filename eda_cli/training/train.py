@@ -52,7 +52,7 @@ def train(
     resuming = _check_folder(folder)
     with joined_team(choose_devices(device)) as team:
         precision = choose_precision(precision, team.device)
-        starting_model = start and load_model(recipe.task, start, team.device, precision)
+        starting_model = load_model(recipe.task, start, team.device, precision) if start else None
         model = _new_model(recipe, starting_model, team.device, precision)
         items = load_items(data, objective, starting_model, subjects)
         training, validation = split_by_subject(items, recipe.training.validation_share)

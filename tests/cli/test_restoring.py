@@ -1,0 +1,151 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+
+import eda_cli
+from tests import builders
+from tests.phantoms import CT_AFFINE, biased_head, load, pelvis_with_screws, save, shadowed_paving
+from tests.processes import EDA
+
+SCAN, _, BODY = biased_head()
+CT, CLEAN_CT, METAL = pelvis_with_screws()
+QUICK = ("--steps", 1)
+
+
+def test_bfc_keeps_the_header_and_agrees_with_the_api(eda):
+    image = nib.Nifti1Image(SCAN.astype(np.int16), np.diag([3.0, -3, 3, 1]))
+    image.set_qform(np.diag([3.0, 3, 3, 1]), code=1)
+    image.header.extensions.append(nib.nifti1.Nifti1Extension(4, b"kept"))
+    nib.save(image, "scan.nii.gz")
+    assert eda("bfc", "scan.nii.gz", "-o", "out.nii.gz", "--field", "field.nii").status == 0
+    before, after = nib.load("scan.nii.gz"), nib.load("out.nii.gz")
+    for name in ("qform_code", "sform_code", "srow_y", "quatern_d", "xyzt_units"):
+        assert np.array_equal(after.header[name], before.header[name])
+    assert after.header.extensions[0].get_content() == b"kept"
+    assert after.get_data_dtype() == np.float32
+    np.testing.assert_allclose(load("out.nii.gz") * load("field.nii"), load("scan.nii.gz"), rtol=1e-6)
+    assert np.array_equal(load("out.nii.gz"), eda_cli.bfc(load("scan.nii.gz"), before.affine).voxels)
+    assert eda_cli.restore_file("bfc", "scan.nii.gz", "out.nii.gz").status == "skipped"
+    assert "The voxels match" in eda("info", "out.nii.gz").out
+
+
+def test_existing_output_is_skipped_refused_or_replaced(eda):
+    call = ("bfc", save(Path("scan.nii"), SCAN), "-o", "out.nii", "--json")
+    assert eda(*call, *QUICK).lines()[0]["status"] == "done"
+    written = Path("out.nii").stat().st_mtime_ns
+    assert eda(*call, *QUICK).lines()[0]["status"] == "skipped"
+    assert eda(*call, *QUICK, "--field", "field.nii").lines()[0]["status"] == "done"
+    refused = eda(*call, "--steps", 2)
+    assert (refused.status, Path("out.nii").stat().st_mtime_ns) == (2, written)
+    assert "--overwrite" in refused.lines()[0]["error"]
+    assert eda(*call, "--steps", 2, "--overwrite").status == 0
+    assert json.loads(Path("out.nii.eda.json").read_text())["settings"]["steps"] == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["absent.nii", "-o", "out.nii"], "does not exist"),
+        (["empty.nii", "-o", "out.nii"], "damaged"),
+        (["cut.nii.gz", "-o", "out.nii"], "truncated"),
+        (["flat.nii", "-o", "out.nii"], "every voxel is 1"),
+        (["ct.nii", "-o", "out.nii"], "looks like CT"),
+        (["scan.nii.gz", "-o", "scan.nii.gz", "--overwrite"], "would overwrite an input"),
+        (["scan.nii.gz", "-o", "mask.nii", "--mask", "mask.nii", "--overwrite"], "would overwrite an input"),
+        (["scan.nii.gz", "-o", "out.nii", "--field", "out.nii"], "would both be written"),
+        (["scan.nii.gz", "-o", "flat.nii/out.nii"], "not a writable folder"),
+        (["scan.nii.gz", "-o", "flat.nii"], "--overwrite"),
+        (["scan.nii.gz", "-o", "out.nii", "--mask", "flat.nii"], "9x9x9"),
+        (["scan.nii.gz", "-o", "out.nii", "--device", "cuda:99"], "no device cuda:99"),
+        (["scan.nii.gz", "-o", "out.nii", "--model", "absent"], "config.json"),
+        (["scan.nii.gz", "-o", "out.nii", "--steps", "0"], "steps must be"),
+        (["scan.nii.gz", "-o", "out.nii", "--dtype", "uint8", *QUICK], "uint8"),
+        (["scan.nii.gz"], "an output"),
+    ],
+)
+def test_a_wrong_call_is_one_line_and_changes_nothing(eda, arguments, cause):
+    for name, voxels in {"scan.nii.gz": SCAN, "flat.nii": np.ones((9, 9, 9)), "ct.nii": CT, "mask.nii": BODY}.items():
+        save(Path(name), voxels)
+    Path("empty.nii").touch()
+    Path("cut.nii.gz").write_bytes(Path("scan.nii.gz").read_bytes()[:50_000])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = eda("bfc", *arguments)
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert cause in result.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_mar_on_dicom_with_a_nifti_mask(eda):
+    builders.write_dicom_series(Path("series"), (CT + 1024).astype(np.uint16), PixelSpacing=[1.5, 1.5])
+    assert eda("mar", "series", "-o", "found", "--save-mask", "metal.nii.gz").status == 0
+    assert eda("mar", *Path("series").iterdir(), "-o", "given", "--metal-mask", "metal.nii.gz").status == 0
+    found, given = builders.load("found"), builders.load("given")
+    assert np.array_equal(found.voxels, eda_cli.mar(CT, CT_AFFINE).voxels)
+    assert np.array_equal(found.voxels, given.voxels)
+    assert pydicom.dcmread(next(Path("found").iterdir())).ImageType[0] == "DERIVED"
+
+
+def test_mar_says_when_there_is_no_metal(eda):
+    result = eda("mar", save(Path("ct.nii"), CLEAN_CT, CT_AFFINE), "-o", "out.nii")
+    assert "No metal was found" in result.err
+    assert np.array_equal(load("out.nii"), CLEAN_CT)
+
+
+def test_mar_on_a_deeplesion_png(eda):
+    Image.fromarray((CT[..., 1].T.astype(int) + 32768).astype(np.uint16)).save("slice.png")
+    assert "--window" in eda("mar", "slice.png", "-o", "out.png").err
+    assert eda("mar", "slice.png", "-o", "out.png", "--window", 0, 65536, "--save-mask", "mask.png").status == 0
+    assert np.array_equal(
+        np.array(Image.open("out.png")).T.astype(int) - 32768, eda_cli.mar(CT, CT_AFFINE).voxels[..., 1]
+    )
+    assert np.array(Image.open("mask.png")).max() == 255
+
+
+def test_shadow_files(eda):
+    photo, _, _ = shadowed_paving()
+    Image.fromarray(photo).save("photo.png")
+    assert eda("shadow", "photo.png", "-o", "out", "--save-mask", "mask.png").status == 0
+    expected = eda_cli.shadow(photo)
+    assert np.array_equal(Image.open("out/photo.png"), expected.pixels)
+    assert np.array_equal(Image.open("mask.png"), 255 * expected.shadow)
+    assert eda("shadow", "photo.png", "-o", "masked.jpg", "--mask", "mask.png").status == 0
+
+
+def test_demo_improves_all_three(eda):
+    rows = [line.split() for line in eda("demo").out.splitlines()[1:4]]
+    assert [row[0] for row in rows] == ["bfc", "mar", "shadow"]
+    assert all(float(row[-1]) < 0.5 * float(row[-2]) for row in rows)
+    assert Image.open("eda-demo.png").width > 500
+
+
+@pytest.mark.parametrize("command", [[], ["bfc"], ["train"]])
+def test_help_loads_no_heavy_library(command):
+    script = """import sys, eda_cli.cli.main
+eda_cli.cli.main.main(sys.argv[1:])
+assert not {"torch", "numpy"} & set(sys.modules)"""
+    assert b"Usage" in subprocess.check_output([sys.executable, "-c", script, *command, "--help"])
+
+
+def test_version_and_completion(eda):
+    assert eda("--version").out == f"eda {eda_cli.__version__}\n"
+    typing = {"_EDA_COMPLETE": "complete_bash", "COMP_WORDS": "eda mar --metal", "COMP_CWORD": "2"}
+    assert subprocess.check_output([EDA], env=os.environ | typing).split() == [b"--metal-mask"]
+
+
+def test_a_terminal_gets_a_progress_bar_and_stdout_stays_json(tmp_path):
+    screen, terminal = pty.openpty()
+    command = [EDA, "mar", save(tmp_path / "ct.nii", CT, CT_AFFINE), "-o", tmp_path / "out.nii", "--json"]
+    out = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
+    assert json.loads(out)["status"] == "done"
+    assert b"left" in os.read(screen, 65536)
+    os.close(screen)
+    os.close(terminal)

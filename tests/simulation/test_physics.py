@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from skimage.transform import iradon, radon
+
+from eda_cli.simulation import cases, mri, phantoms, xray
+from eda_cli.simulation.bias_fields import FIELD_KINDS, draw_field, loop_sensitivity
+from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
+from eda_cli.simulation.metal import Acquisition, metal_artifact
+from eda_cli.simulation.shadow import Lighting, shade
+from eda_cli.simulation.tomography import FanBeam, parallel_beam
+
+SIZE, VIEWS = 128, 180
+SCANNER, ANGLES = parallel_beam(SIZE, VIEWS), np.arange(VIEWS) * 180 / VIEWS
+PELVIS = phantoms.pelvis_slice(np.random.default_rng(0), SIZE)
+WATER = 1000 * Piece((64, 64), 55).coverage(SIZE) - 1000
+ROD = Piece((64, 64), 4).coverage(SIZE)
+MONOCHROMATIC = torch.eye(8)[xray.REFERENCE_BIN]
+SEEDS = st.integers(0, 1000)
+
+
+def relative_error(found, expected):
+    return np.linalg.norm(np.subtract(np.asarray(found), np.asarray(expected))) / np.linalg.norm(expected)
+
+
+def test_projection_of_a_gaussian_is_its_closed_form():
+    y, x = np.mgrid[-64:64, -64:64]
+    image = torch.from_numpy(np.exp(-((x - 20) ** 2 + (y + 9) ** 2) / 18)).float()
+    angle = np.deg2rad(ANGLES)[:, None]
+    offset = np.arange(-SIZE, SIZE) - (20 * np.cos(angle) + 9 * np.sin(angle))
+    assert relative_error(SCANNER.project(image), np.sqrt(18 * np.pi) * np.exp(-(offset**2) / 18)) < 0.002
+
+
+def test_projection_and_reconstruction_agree_with_scikit_image():
+    image = (PELVIS + 1000).clamp(min=0) * (WATER > -1)
+    sinogram = SCANNER.project(image)
+    expected = radon(image.numpy(), ANGLES, preserve_range=True)
+    assert relative_error(sinogram[:, 64:192].T, expected) < 0.005
+    assert (
+        relative_error(SCANNER.reconstruct(sinogram) * (WATER > -1), iradon(expected, ANGLES) * (WATER > -1).numpy())
+        < 0.07
+    )
+    assert relative_error(SCANNER.reconstruct(sinogram), image) < 0.03
+
+
+def test_fan_beam_sees_a_discs_chords_and_rebins_back():
+    fan, disc = FanBeam(SCANNER, 180), Piece((64, 64), 50).coverage(SIZE)
+    distance = 180 * np.sin(np.arange(-SIZE, SIZE) / 180)
+    chords = np.tile(2 * np.sqrt((50**2 - distance**2).clip(min=0)), (2 * VIEWS, 1))
+    assert relative_error(fan.from_parallel(SCANNER.project(disc)), chords) < 0.01
+    parallel = SCANNER.project(Piece((40, 80), 20).coverage(SIZE))
+    assert relative_error(fan.to_parallel(fan.from_parallel(parallel)), parallel) < 0.02
+
+
+def test_water_correction_undoes_beam_hardening_in_water():
+    spectrum, depth = xray.tube_spectrum(120, 1), torch.tensor([0.5, 2.0, 8.0])
+    transmitted = xray.transmission(spectrum, depth[:, None] * xray.relative_attenuation("water"))
+    assert (-transmitted.log() / depth).diff().max() < 0
+    assert torch.allclose(xray.water_corrected(spectrum, transmitted), depth, atol=1e-3)
+
+
+def artifact(beam="parallel", spectrum=MONOCHROMATIC, photons=1e16, scatter=0, blur=0, fill=1, metal=ROD):
+    scan = Acquisition(beam, VIEWS, spectrum, photons, scatter, blur, fill, softness=1)
+    return metal_artifact(np.random.default_rng(0), WATER, metal, "titanium", 2, scan)
+
+
+@pytest.mark.parametrize("beam", ["parallel", "fan"])
+def test_an_ideal_scan_shows_the_metals_true_value_and_no_streaks(beam):
+    added = artifact(beam)
+    assert added[63:66, 63:66].mean() == pytest.approx(1000 * 0.5362 * 4.5 / 0.1929, rel=0.03)
+    assert added[80:110, 50:80].abs().mean() < 5
+
+
+@pytest.mark.parametrize("effect", [{"spectrum": xray.tube_spectrum(120, 1)}, {"scatter": 0.03}, {"fill": 0.9}])
+def test_hardening_scatter_and_partial_volume_darken_the_path_between_two_rods(effect):
+    rods = Piece((64, 44), 4).coverage(SIZE) + Piece((64, 84), 4).coverage(SIZE)
+    assert (artifact(metal=rods, **effect) - artifact(metal=rods))[63:66, 58:70].mean() < -50
+
+
+def test_starvation_noise_grows_as_the_root_of_fewer_photons():
+    few, many = ((artifact(photons=photons) - artifact()).std() for photons in (1e6, 1e8))
+    assert few / many == pytest.approx(10, rel=0.1)
+
+
+@given(SEEDS, st.sampled_from(IMPLANT_KINDS))
+def test_implants_lie_in_the_body_and_hips_in_bone(seed, kind):
+    metal, material = place_implant(np.random.default_rng(seed), PELVIS, 3, kind)
+    assert material in xray.DENSITY
+    assert (metal * (PELVIS > -500)).sum() > 0.3 * metal.sum() > 0
+    if kind == "hip":
+        assert (metal * PELVIS).sum() / metal.sum() > 100
+
+
+def test_loop_sensitivity_is_biot_savart():
+    angle, height, radius = np.linspace(0, 2 * np.pi, 50, endpoint=False), 0.7, 0.4
+    wire = radius * np.stack([np.cos(angle), np.sin(angle), 0 * angle], 1)
+
+    def field(z):
+        to_point = [0, 0, z] - wire
+        return (np.cross(np.cross([0, 0, 1], wire), to_point)[:, 2] / np.linalg.norm(to_point, axis=1) ** 3).sum()
+
+    assert loop_sensitivity(torch.tensor(height**2), radius) == pytest.approx(field(height) / field(0))
+
+
+@given(SEEDS, st.sampled_from(FIELD_KINDS))
+def test_fields_have_the_asked_strength(seed, kind):
+    body = phantoms.head_labels(np.random.default_rng(0), (40, 40, 40)) > 0
+    field = draw_field(np.random.default_rng(seed), body, kind, 0.2)[body]
+    assert (field.mean(), field.std()) == pytest.approx((0, 0.2), abs=0.015)
+
+
+def test_noise_is_rician():
+    noisy = mri.add_rician_noise(np.random.default_rng(0), torch.full((5000,), 3.0), 2.0)
+    assert stats.kstest(noisy.numpy(), stats.rice(1.5, scale=2).cdf).pvalue > 0.01
+
+
+def test_freesurfer_hemispheres_share_their_tissues():
+    assert mri.tissue_classes(torch.tensor([0, 2, 3, 41, 42, 502])).tolist() == [0, 1, 2, 1, 2, 3]
+
+
+@given(SEEDS, st.sets(st.sampled_from(cases.EFFECTS["bfc"])))
+def test_bias_cases_are_truth_times_field(seed, effects):
+    rng = np.random.default_rng(seed)
+    case = cases.bias_case(rng, phantoms.head_labels(rng, (20, 24, 22)).float(), effects)
+    assert torch.allclose(case.truth * case.field, case.degraded)
+    assert (case.truth.shape[2] == 1) >= ("single-slice" in effects)
+    assert case.mask.any()
+
+
+def test_shadow_mixes_linear_light():
+    matte, lighting = torch.tensor([[0.0, 0.5, 1.0]]), Lighting(torch.tensor([4.0, 2.0, 1.25]).log(), 2.2)
+    linear = shade(torch.full((3, 1, 3), 0.8), matte, lighting)[:, 0] ** 2.2 / 0.8**2.2
+    assert torch.allclose(linear, torch.tensor([[1, 0.625, 0.25], [1, 0.75, 0.5], [1, 0.9, 0.8]]))

@@ -1,0 +1,139 @@
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import eda_cli
+from eda_cli import EdaError, Settings, UnsuitableError
+from tests.phantoms import biased_head, pelvis_with_screws
+
+SCAN, FIELD, BODY = biased_head()
+QUICK = Settings(steps=1)
+
+
+@cache
+def reference(settings=QUICK):
+    return eda_cli.bfc(SCAN, settings=settings)
+
+
+def disagreement(field, other, where=BODY):
+    return np.log(field / other)[where].std()
+
+
+def test_finds_the_field_and_divides_it_out():
+    result = reference(Settings())
+    assert disagreement(result.field, FIELD) < 0.15 * disagreement(FIELD, 1)
+    assert result.voxels.dtype == np.float32
+    np.testing.assert_allclose(result.voxels * result.field, SCAN, rtol=1e-6)
+    foreground = 0.25 * np.square(SCAN).mean() / SCAN.mean() < SCAN
+    assert result.voxels[foreground].mean() == pytest.approx(SCAN[foreground].mean(), rel=1e-3)
+
+
+def test_every_run_gives_the_same_voxels_and_leaves_the_input_alone():
+    scan = SCAN.copy()
+    assert np.array_equal(eda_cli.bfc(scan, settings=QUICK).voxels, reference().voxels)
+    assert np.array_equal(scan, SCAN)
+
+
+def test_the_number_of_threads_changes_no_voxel():
+    one, three = (reference(Settings(steps=2, threads=threads)).voxels for threads in (1, 3))
+    assert np.array_equal(one, three)
+
+
+@settings(max_examples=4)
+@given(st.permutations(range(3)), st.sets(st.integers(0, 2)), st.sampled_from("CF"))
+def test_storage_order_does_not_matter(order, flips, memory_order):
+    def stored(volume):
+        return np.flip(volume, tuple(flips)).transpose(order).copy(memory_order)
+
+    assert np.array_equal(eda_cli.bfc(stored(SCAN), settings=QUICK).voxels, stored(reference().voxels))
+
+
+@settings(max_examples=4)
+@given(st.permutations(range(3)), st.sets(st.integers(0, 2)))
+def test_storage_order_does_not_matter_with_an_affine(order, flips):
+    cube = (SCAN + SCAN[::-1])[:, 4:56, 2:54]
+    affine = np.diag([-1.0 if axis in flips else 1 for axis in range(4)])[:, [*order, 3]]
+    field = eda_cli.bfc(np.flip(cube, tuple(flips)).transpose(order), affine, settings=QUICK).field
+    assert np.array_equal(
+        field, np.flip(eda_cli.bfc(cube, np.eye(4), settings=QUICK).field, tuple(flips)).transpose(order)
+    )
+
+
+@pytest.mark.parametrize("scale", [1000, 1e-12, 1e25])
+def test_output_scales_with_the_input(scale):
+    scaled = eda_cli.bfc(SCAN * np.float32(scale), settings=QUICK).voxels
+    np.testing.assert_allclose(scaled[BODY] / scale, reference().voxels[BODY], rtol=3e-3)
+
+
+def test_odd_voxels_stay_and_do_not_disturb_the_fit():
+    scan = SCAN.copy()
+    scan[20, 20, 20], scan[30, 31, 32], scan[25, 25, 25] = 100 * SCAN.max(), 1e4 * SCAN.max(), -1e5
+    scan[26, 30, 30], scan[27, 30, 30], scan[28, 30, 30], scan[0] = np.nan, np.inf, 0, -20
+    result = eda_cli.bfc(scan, np.eye(4), settings=QUICK)
+    assert disagreement(result.field, eda_cli.bfc(SCAN, np.eye(4), settings=QUICK).field) < 0.004
+    assert np.array_equal(np.isnan(result.voxels), np.isnan(scan))
+    assert np.array_equal(result.voxels == 0, scan == 0)
+    assert np.isfinite(result.field).all()
+
+
+def test_mask_limits_the_fit_but_not_the_correction():
+    mask = BODY & (np.arange(56) < 36)
+    result, altered = (
+        eda_cli.bfc(scan, np.eye(4), mask=mask, settings=QUICK) for scan in (SCAN, SCAN * (7 - 6 * mask))
+    )
+    assert np.array_equal(altered.field, result.field)
+    assert disagreement(result.field, FIELD, mask) < 0.4 * disagreement(FIELD, 1, mask)
+    assert result.field[BODY & ~mask].std() > 0.02
+
+
+def test_a_series_shares_one_field():
+    result = eda_cli.bfc(np.stack([SCAN, SCAN / 2], 3), settings=QUICK)
+    assert result.field.shape == SCAN.shape
+    np.testing.assert_allclose(result.voxels[..., 0], 2 * result.voxels[..., 1], rtol=1e-6)
+    assert disagreement(result.field, reference().field) < 0.002
+
+
+@pytest.mark.parametrize("cut", [np.s_[:, :, 28], np.s_[:, 26:30]], ids=["slice", "slab"])
+def test_thin_scans(cut):
+    field = eda_cli.bfc(SCAN[cut]).field
+    assert disagreement(field, FIELD[cut], BODY[cut]) < 0.35 * disagreement(FIELD[cut], 1, BODY[cut])
+
+
+def test_precisions_agree_within_the_stated_tolerance():
+    exact, quick = (
+        reference(Settings(precision=name, device="cpu", steps=2)).field for name in ("float32", "bfloat16")
+    )
+    assert np.abs(quick / exact - 1)[BODY].max() < 0.01
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_gpu_agrees_with_the_cpu():
+    cpu, gpu = (reference(Settings(device=device)).field for device in ("cpu", "cuda"))
+    assert np.abs(gpu / cpu - 1)[BODY].max() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("scan", "error", "cause"),
+    [
+        (np.zeros((9, 9, 9)), EdaError, "every voxel is 0"),
+        (np.full((9, 9, 9), 5.0), EdaError, "every voxel is 5"),
+        (np.full((9, 9, 9), np.nan), EdaError, "0 voxels"),
+        (np.zeros((0, 4, 4)), EdaError, "real array"),
+        (SCAN - SCAN.mean(), UnsuitableError, "negative"),
+        (pelvis_with_screws()[0], UnsuitableError, "looks like CT"),
+    ],
+)
+def test_refusals(scan, error, cause):
+    with pytest.raises(error, match=cause):
+        eda_cli.bfc(scan)
+
+
+def test_empty_and_misshapen_masks_are_refused():
+    with pytest.raises(EdaError, match="inside the mask"):
+        eda_cli.bfc(SCAN, mask=np.zeros_like(BODY))
+    with pytest.raises(EdaError, match="scan's shape"):
+        eda_cli.bfc(SCAN, mask=BODY[1:])

@@ -1,0 +1,120 @@
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
+
+import eda_cli
+from eda_cli import Settings, UnsuitableError
+from eda_cli.tasks import slice_batches
+from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws
+
+SCAN, TRUTH, METAL = pelvis_with_screws()
+TISSUE = (TRUTH > -500) & ~METAL & METAL.any((0, 1))
+DISTANCE_MM = ndimage.distance_transform_edt(~METAL[..., 1]) * 1.5
+
+
+@cache
+def reference():
+    return eda_cli.mar(SCAN, CT_AFFINE)
+
+
+def error(voxels):
+    return np.sqrt(np.mean(np.square(voxels.astype(float) - TRUTH)[TISSUE & ~reference().metal]))
+
+
+def test_finds_the_metal_and_reduces_its_streaks():
+    result = reference()
+    assert (result.metal & METAL).sum() > 0.9 * METAL.sum()
+    assert result.metal.sum() < 2 * METAL.sum()
+    assert error(result.voxels) < 0.5 * error(SCAN)
+
+
+def test_metal_and_other_slices_are_untouched():
+    result = reference()
+    assert (result.restored_slices, result.voxels.dtype) == (1, np.int16)
+    assert np.array_equal(result.voxels[result.metal], SCAN[result.metal])
+    assert np.array_equal(result.voxels[..., ::2], SCAN[..., ::2])
+
+
+def test_dense_bone_is_not_metal_unless_a_threshold_says_so():
+    scan = np.where(TRUTH > 300, 300 + 6 * (TRUTH - 300), TRUTH).clip(max=3071)
+    assert scan.max() > 2800
+    assert np.array_equal(eda_cli.mar(scan, CT_AFFINE).voxels, scan)
+    assert np.array_equal(eda_cli.mar(scan, CT_AFFINE, settings=Settings(threshold=2500)).metal, scan >= 2500)
+
+
+def test_padding_is_kept_and_changes_nothing_else():
+    outside = np.hypot(*np.ogrid[-127.5:128, -127.5:128]) > 126
+    results = []
+    for padding in (-1024, -2000, -3024, np.nan):
+        scan = SCAN.astype(np.float32)
+        scan[outside] = padding
+        results.append(eda_cli.mar(scan, CT_AFFINE).voxels)
+        np.testing.assert_array_equal(results[-1][outside], scan[outside])
+        assert np.array_equal(results[-1][~outside], results[0][~outside])
+
+
+@settings(max_examples=6)
+@given(st.permutations(range(3)), st.sets(st.integers(0, 2)))
+def test_storage_order_does_not_matter(order, flips):
+    affine = (CT_AFFINE * [-1 if axis in flips else 1 for axis in range(4)])[:, [*order, 3]]
+    result = eda_cli.mar(np.flip(SCAN, tuple(flips)).transpose(order), affine).voxels
+    assert np.array_equal(result, np.flip(reference().voxels, tuple(flips)).transpose(order))
+
+
+def test_bare_arrays_of_any_size():
+    slices_first = eda_cli.mar(SCAN.T).voxels.T
+    assert error(slices_first) < 0.5 * error(SCAN)
+    odd = np.s_[3:250, 21:222, 1]
+    assert np.array_equal(eda_cli.mar(SCAN[odd], metal_mask=METAL[odd]).voxels[METAL[odd]], SCAN[odd][METAL[odd]])
+
+
+def test_extended_scale_is_not_clipped():
+    scan = np.where(METAL, 20_000, SCAN)
+    assert eda_cli.mar(scan, CT_AFFINE).voxels.max() == 20_000
+
+
+def test_far_tissue_and_a_faint_lesion_are_kept():
+    far = (DISTANCE_MM > 50) & (np.abs(TRUTH[..., 1] - 50) < 30)
+    centre = np.unravel_index(ndimage.distance_transform_edt(far).argmax(), far.shape)
+    lesion = np.hypot(*(axis - at for axis, at in zip(np.indices(far.shape), centre, strict=True))) * 1.5 <= 5
+    before = reference().voxels[..., 1]
+    after = eda_cli.mar(SCAN + 30 * lesion[..., None], CT_AFFINE).voxels[..., 1]
+    assert (after - before)[lesion].mean() > 27
+    assert abs((before - TRUTH[..., 1])[far].mean()) < 5
+
+
+def test_precisions_agree_within_the_stated_tolerance():
+    exact, quick = (
+        eda_cli.mar(SCAN, CT_AFFINE, metal_mask=METAL, settings=Settings(precision=name, device="cpu")).voxels
+        for name in ("float32", "bfloat16")
+    )
+    assert np.abs(exact - quick)[TISSUE].mean() < 2
+
+
+@pytest.mark.parametrize("scan", [biased_head()[0], (SCAN + 1024) / 4096, SCAN + 1024], ids=["MRI", "0..1", "stored"])
+def test_other_units_are_refused_with_their_range(scan):
+    with pytest.raises(UnsuitableError, match=f"not a CT scan in HU.*to {scan.max():g}"):
+        eda_cli.mar(scan)
+
+
+def test_a_thick_reformat_is_refused():
+    with pytest.raises(UnsuitableError, match="reformat"):
+        eda_cli.mar(SCAN, CT_AFFINE[[0, 2, 1, 3]])
+
+
+def test_batch_shrinks_when_the_gpu_is_full(monkeypatch):
+    monkeypatch.setattr(slice_batches, "gather", lambda slices, indices, device: torch.from_numpy(slices[indices]))
+    slices = np.arange(7.0).reshape(7, 1, 1, 1)
+
+    def work(indices, batch):
+        if len(indices) > 2:
+            raise torch.OutOfMemoryError
+        return batch
+
+    batches = list(slice_batches.in_batches(slices, np.arange(7), torch.device("cuda"), work))
+    assert [result.ravel().tolist() for _, result in batches] == [[0, 1], [2, 3], [4, 5], [6]]

@@ -1,0 +1,60 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from eda_cli import EdaError, Settings, catalog
+from eda_cli.settings import TASKS
+from eda_cli.tasks.device import choose_devices, choose_precision
+from eda_cli.tasks.model import load_model
+from eda_cli.training.recipe import read_recipe
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_bundled_models_are_small_and_match_their_recipes(task):
+    config, recipe = catalog.read_config(task), read_recipe(task)
+    assert len(catalog.read_weights(config)) < 16e6
+    assert (config.network, config.diffusion, config.steps) == (recipe.network, recipe.diffusion, recipe.sampler_steps)
+    assert config.name in (catalog.BUNDLED / task / catalog.CARD_FILE).read_text(encoding="utf-8")
+
+
+def test_altered_misplaced_and_future_models_are_refused(tmp_path):
+    folder = shutil.copytree(catalog.BUNDLED / "mar", tmp_path / "model")
+    with pytest.raises(EdaError, match="a model for mar, not bfc"):
+        load_model("bfc", folder)
+    with (folder / catalog.WEIGHTS_FILE).open("ab") as weights:
+        weights.write(b" ")
+    with pytest.raises(EdaError, match="does not match the hash"):
+        load_model("mar", folder)
+    (folder / catalog.CONFIG_FILE).write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(EdaError, match="upgrade eda"):
+        load_model("mar", folder)
+
+
+def test_loading_leaves_the_random_state_alone():
+    before = torch.get_rng_state()
+    load_model("mar")
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_auto_takes_every_gpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    assert [str(device) for device in choose_devices("auto")] == ["cuda:0", "cuda:1"]
+    assert [str(device) for device in choose_devices("cuda:1")] == ["cuda:1"]
+    for missing in ("cuda:2", "mps"):
+        with pytest.raises(EdaError, match=f"no device {missing}"):
+            choose_devices(missing)
+
+
+def test_cpus_without_bfloat16_take_float32(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    assert choose_precision("auto", torch.device("cpu")) == "float32"
+
+
+@pytest.mark.parametrize("wrong", [{"steps": 0}, {"strength": float("nan")}, {"window": (0, -1)}, {"threads": 0}])
+def test_settings_name_the_rule_and_the_value(wrong):
+    with pytest.raises(EdaError, match=f"{next(iter(wrong))} must be .*, got"):
+        Settings(**wrong)

@@ -1,0 +1,150 @@
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from eda_cli import EdaError, catalog
+from eda_cli.settings import TASKS
+from eda_cli.training import loop
+from eda_cli.training.data import load_items, split_by_subject
+from eda_cli.training.optimisers import learning_rate
+from eda_cli.training.recipe import read_recipe
+from eda_cli.training.train import OBJECTIVES, train
+from tests.phantoms import load, save
+from tests.processes import BIN, EDA
+
+SMALL = {
+    "grid": 32,
+    "orders": 4,
+    "slices": 2,
+    "size": 32,
+    "detector_widths": [8, 8],
+    "widths": [16, 32],
+    "depths": [1, 1],
+}
+
+
+def tiny(task, source=None, **training):
+    """A recipe shrunk until it trains in a second or two."""
+    recipe = read_recipe(task, source)
+    network = {name: SMALL.get(name, value) for name, value in recipe.network.items()}
+    examples = recipe.examples | ({"size": 64, "crop": 32, "crops_per_slice": 64} if task == "mar" else {})
+    defaults = {"steps": 6, "batch": 2, "learning_rate": 2e-3, "validation_examples": 8, "validate_every": 1000}
+    settings = replace(recipe.training, **defaults | training)
+    return replace(recipe, network=network, examples=examples, training=settings, sampler_steps=2)
+
+
+@pytest.mark.parametrize("source", [None, Path("paper")], ids=["ours", "paper"])
+@pytest.mark.parametrize("task", TASKS)
+def test_each_recipe_learns_and_its_model_runs(eda, data, task, source):
+    steps = 40 if (task, source) == ("bfc", None) else 200
+    run = train(tiny(task, source, steps=steps, batch=4), data / task, Path("model"), precision="float32")
+    (_, before), (_, after) = run.validations
+    assert after < 0.95 * before
+    degraded = eda("simulate", task, sorted((data / task).glob("0.*"))[0], "-o", "cases").out.strip()
+    assert eda(task, degraded, "-o", "out", "--model", "model", "--json").lines()[0]["status"] == "done"
+    assert len(Path("model/curves.csv").read_text().splitlines()) == steps + 2
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_resuming_after_a_kill_is_exact(data, tmp_path, monkeypatch, task):
+    def die(run):
+        if run.step == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    whole = train(tiny(task), data / task, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        train(tiny(task), data / task, tmp_path / "broken", report=die)
+    assert train(tiny(task), data / task, tmp_path / "broken").losses == whole.losses
+    assert catalog.read_config(task, tmp_path / "broken") == catalog.read_config(task, tmp_path / "whole")
+    with pytest.raises(EdaError, match="another recipe"):
+        train(tiny(task, seed=1), data / task, tmp_path / "broken")
+
+
+def test_fine_tuning_on_pairs_with_a_time_limit(eda, data):
+    assert eda("simulate", "shadow", data / "shadow", "-o", "pairs", "--count", 2).status == 0
+    Path("r.toml").write_text("[training]\nsteps = 2\nbatch = 1\nvalidation_examples = 1\n")
+    call = ("train", "shadow", "pairs", "-o", "model", "--from", "bundled", "--recipe", "r.toml")
+    assert "Stopped at step 1 of 2" in eda(*call, "--minutes", 0).err
+    assert "Finished" in eda(*call).err
+    start, tuned = (load_file(folder / catalog.WEIGHTS_FILE) for folder in (catalog.BUNDLED / "shadow", Path("model")))
+    assert 0 < max((start[name] - tuned[name]).abs().max() for name in start) < 0.01
+    assert catalog.read_config("shadow").sha256 in Path("model/card.md").read_text()
+
+
+@pytest.mark.parametrize("task", ["bfc", "mar"])
+def test_simulated_cases_are_seeded_and_train_as_pairs(eda, data, task):
+    first, second, other = (
+        eda("simulate", task, data / task / "0.nii", "-o", folder, "--seed", seed).out.strip()
+        for folder, seed in (("a", 1), ("b", 1), ("b", 2))
+    )
+    assert np.array_equal(load(first), load(second))
+    assert not np.array_equal(load(first), load(other))
+    eda("simulate", task, data / task / "1.nii", "-o", "b")
+    items = load_items(Path("b"), OBJECTIVES[task](tiny(task)), None, None)
+    assert [(item.subject, item.degraded is not None) for item in items] == [("0", True), ("0", True), ("1", True)]
+    assert np.isfinite(train(tiny(task), Path("b"), Path("model")).losses).all()
+
+
+def test_two_processes_average_their_gradients(eda, data):
+    Path("r.toml").write_text(tiny("shadow").to_toml())
+    call = ["train", "shadow", data / "shadow", "--recipe", "r.toml", "--device", "cpu"]
+    launcher = [BIN / "torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    subprocess.run(
+        [*launcher, "--local-addr=127.0.0.1", "--no-python", EDA, *call, "-o", "two"], check=True, timeout=300
+    )
+    assert eda(*call, "-o", "one").status == 0
+    one, two = (load_file(f"{name}/checkpoint.safetensors")["losses"] for name in ("one", "two"))
+    assert len(two) == 6
+    assert not torch.allclose(one, two)
+
+
+def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
+    with pytest.raises(EdaError, match="not finite at step"):
+        train(tiny("mar", learning_rate=1e12), data / "mar", tmp_path / "model")
+    assert not (tmp_path / "model" / catalog.WEIGHTS_FILE).exists()
+
+
+def test_bad_data_is_named_before_training(eda):
+    save(Path("data/flat.nii"), np.ones((8, 8, 8)))
+    save(Path("data/nan.nii"), np.full((8, 8, 8), np.nan))
+    save(Path("data/lone_input.nii"), np.ones((8, 8, 8)))
+    result = eda("train", "bfc", "data", "-o", "model")
+    assert (result.status, Path("model").exists()) == (2, False)
+    assert all(fault in result.err for fault in ("flat: it is constant", "nan: it holds NaN", "lone: it has no _truth"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[training]\nstep = 5", "'step'"),
+        ("[training]\nbatch = 0", "above 0"),
+        ("[examples]\nx = 1", "'x'"),
+        ("=", "TOML"),
+    ],
+)
+def test_a_wrong_recipe_is_named(eda, data, text, cause):
+    Path("r.toml").write_text(text)
+    result = eda("train", "bfc", data / "bfc", "-o", "model", "--recipe", "r.toml")
+    assert (result.status, cause in result.err) == (2, True)
+
+
+def test_no_subject_is_on_both_sides(tmp_path):
+    for subject in range(6):
+        for session in range(3):
+            save(tmp_path / f"sub-{subject}/ses-{session}/scan.nii", np.arange(64.0).reshape(4, 4, 4))
+    training, validation = split_by_subject(load_items(tmp_path, OBJECTIVES["bfc"](tiny("bfc")), None, None), 0.34)
+    assert (len(training), len(validation)) == (12, 6)
+    assert not {item.subject for item in training} & {item.subject for item in validation}
+
+
+def test_the_papers_rate_falls_on_a_plateau():
+    settings = read_recipe("mar", Path("paper")).training
+    history = [(0, 5.0), (10_000, 4.0), (30_000, 4.5), (35_000, 4.2)]
+    assert learning_rate(settings, 34_000, history[:3]) == 1e-5
+    assert learning_rate(settings, 36_000, history) == pytest.approx(6e-6)
