@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +19,15 @@ from eda_cli import io
 ROUNDS = 5
 
 
-def make_series(folder: Path, slices: int) -> None:
-    """512 x 512 slices with the header of a real scanner, which pydicom ships."""
+def make_series(folder: Path, slices: Iterable[np.ndarray]) -> None:
+    """512 x 512 slices of HU + 1024, with the header of a real scanner, which pydicom ships."""
     folder.mkdir()
     dataset = pydicom.dcmread(str(get_testdata_file("CT_small.dcm", download=False)))
     dataset.Rows = dataset.Columns = 512
-    noise = np.random.default_rng(0).integers(0, 2000, (512, 512), dtype=np.int16)
-    for index in range(slices):
+    for index, stored in enumerate(slices):
         dataset.SOPInstanceUID, dataset.InstanceNumber = generate_uid(), index + 1
         dataset.ImagePositionPatient = [-158.0, -179.0, float(index)]
-        dataset.PixelData = np.roll(noise, index).tobytes()
+        dataset.PixelData = stored.tobytes()
         dataset.save_as(folder / f"{index:05}.dcm", enforce_file_format=True)
 
 
@@ -68,7 +68,8 @@ def compare(slices: int) -> None:
     results: dict[str, list[list[float]]] = {name: [] for name in CONTENDERS}
     with tempfile.TemporaryDirectory() as folder:
         source, destination = Path(folder, "source"), Path(folder, "result")
-        make_series(source, slices)
+        noise = np.random.default_rng(0).integers(0, 2000, (512, 512), dtype=np.int16)
+        make_series(source, (np.roll(noise, index) for index in range(slices)))
         for name in [*CONTENDERS] * (ROUNDS if slices <= 1000 else 2):
             command = [sys.executable, __file__, "--one", name, str(source), str(destination)]
             results[name].append([float(word) for word in subprocess.check_output(command).split()])

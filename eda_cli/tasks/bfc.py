@@ -109,7 +109,9 @@ def _in_typical_units(intensity: Tensor) -> Tensor:
         values = intensity[intensity > 0]
     top = values.topk(max(len(values) // 500, 5)).values[-1]
     intensity.div_(top).masked_fill_(intensity > STRAY, 0)
-    return intensity.mul_(volume_sum(intensity) / volume_sum(torch.linalg.vector_norm(intensity, dim=2, keepdim=True) ** 2))
+    return intensity.mul_(
+        volume_sum(intensity) / volume_sum(torch.linalg.vector_norm(intensity, dim=2, keepdim=True) ** 2)
+    )
 
 
 def _body_box(intensity: Tensor) -> Box:
