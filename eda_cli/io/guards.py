@@ -29,6 +29,12 @@ def check_room(path: Path, needed: int, room: int) -> None:
         raise damaged(path, f"its header needs {needed:,} bytes, but the file holds {max(room, 0):,} at most")
 
 
+def check_no_surplus(path: Path, needed: int, room: int, row: int) -> None:
+    """Padding is shorter than a row. More means a wrong size or type, and the rows would be cut in wrong places."""
+    if room - needed >= row > 2:
+        raise damaged(path, "it holds more pixels than its header describes")
+
+
 def damaged(path: Path, cause: str) -> EdaError:
     return EdaError(f"{path} is truncated or damaged ({cause}); copy or export it again")
 

@@ -12,7 +12,7 @@ from eda_cli.errors import EdaError
 from eda_cli.geometry import LPS_TO_RAS, directions_of, spacing_of
 from eda_cli.image import Image
 from eda_cli.io.formats import files_named_by
-from eda_cli.io.guards import DEFLATE_RATIO, check_room, check_size
+from eda_cli.io.guards import DEFLATE_RATIO, check_no_surplus, check_room, check_size
 from eda_cli.io.output import Output
 from eda_cli.io.source import Source
 from eda_cli.io.streams import open_to_write
@@ -47,6 +47,13 @@ def check_claim(source: Source, reader: Any, is_compressed: bool) -> None:
     check_size(source.path, shape_of(reader))
     room = sum(file.stat().st_size for file in source.files[1:] or source.files)
     check_room(source.path, data_size(reader), room * (DEFLATE_RATIO if is_compressed else 1))
+
+
+def check_raw(data: Path, start: int, reader: Any) -> None:
+    """Uncompressed voxels from `start` on must fill the file."""
+    room = data.stat().st_size - start
+    check_room(data, data_size(reader), room)
+    check_no_surplus(data, data_size(reader), room, 2 * reader.GetSize()[0])
 
 
 def decode(source: Source, reader: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -22,6 +22,8 @@ _TYPE_NAMES = {"i1": "CHAR", "i2": "SHORT", "i4": "INT", "i8": "LONG_LONG", "f4"
 _STORAGE_FIELDS = """BinaryData BinaryDataByteOrderMSB ElementByteOrderMSB CompressedData CompressedDataSize HeaderSize
     ElementMin ElementMax ElementNBits ElementType ElementDataFile"""
 _REPLACED = (*_STORAGE_FIELDS.split(), itk.RECORD_KEY)
+_VECTORS = "DimSize ElementSpacing ElementSize Offset Origin Position CenterOfRotation"
+_MATRICES = "TransformMatrix Rotation Orientation"
 _LINE = 400
 
 
@@ -49,8 +51,10 @@ def read(source: Source) -> Image:
     start = max(start, int(fields.get("HeaderSize", 0)))
     if is_compressed:
         check_deflated(data, start, itk.data_size(reader))
-    else:
+    elif fields.get("HeaderSize") == "-1":  # the voxels are the file's last bytes
         check_room(data, itk.data_size(reader), data.stat().st_size - start)
+    else:
+        itk.check_raw(data, start, reader)
     voxels, affine = itk.decode(source, reader)
     return Image(voxels, affine, header=Header(source, voxels.shape, affine, native=fields))
 
@@ -86,8 +90,18 @@ def _read_fields(path: Path) -> tuple[dict[str, str], int]:
             if equals:
                 fields[name.strip()] = value.strip()
             if {"NDims", "DimSize", "ElementType", "ElementDataFile"} <= fields.keys():
+                _check_numbers(fields, path)
                 return fields, file.tell()
     raise damaged(path, "its MetaImage header is incomplete")
+
+
+def _check_numbers(fields: dict[str, str], path: Path) -> None:
+    """ITK takes a garbled number for zero, and prints about a line that is too short."""
+    dimension = int(fields["NDims"])
+    counts = dict.fromkeys(_VECTORS.split(), dimension) | dict.fromkeys(_MATRICES.split(), dimension**2)
+    for name, count in counts.items():
+        if name in fields and len(list(map(float, fields[name].split()))) < count:
+            raise damaged(path, f"its {name} has fewer than {count} numbers")
 
 
 def _record_fields(record: str) -> dict[str, str]:

@@ -44,9 +44,12 @@ def read(source: Source) -> Image:
     reader = itk.open_header(source.path, "NrrdImageIO")
     encoding = _field(lines, "encoding").lower()
     itk.check_claim(source, reader, is_compressed=encoding != "raw")
-    if encoding in ("gz", "gzip") and not _field(lines, "lineskip"):
-        start = 0 if len(source.files) > 1 else _header_size(source.path)
-        check_deflated(source.files[-1], start, itk.data_size(reader))
+    data, start = source.files[-1], (0 if len(source.files) > 1 else _header_size(source.path))
+    skipped_lines, skipped_bytes = (int(_field(lines, name) or 0) for name in ("lineskip", "byteskip"))
+    if encoding in ("gz", "gzip") and not skipped_lines:
+        check_deflated(data, start, itk.data_size(reader))
+    elif encoding == "raw" and not skipped_lines and skipped_bytes >= 0:
+        itk.check_raw(data, start + skipped_bytes, reader)
     voxels, affine = itk.decode(source, reader)
     return Image(voxels, affine, header=Header(source, voxels.shape, affine, native=lines))
 

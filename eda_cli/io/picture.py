@@ -1,6 +1,7 @@
 """Reading PNG, JPEG and TIFF by their content, through Pillow where it keeps all the bits; choosing the writer."""
 
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 from importlib import import_module
 from io import BytesIO
@@ -14,6 +15,7 @@ from PIL.ExifTags import IFD, Base
 
 from eda_cli.errors import UnsuitableError
 from eda_cli.image import Photo
+from eda_cli.io.complaints import complaints_as_errors
 from eda_cli.io.formats import format_of
 from eda_cli.io.guards import DEFLATE_RATIO, MAX_PIXELS, check_room, check_size
 from eda_cli.io.output import Output
@@ -73,7 +75,8 @@ def _check(file: Any, path: Path) -> None:
 
 def _decode(file: Any, path: Path) -> np.ndarray:
     raw_mode = file.tile[0][3] if file.format == "PNG" else ""
-    file.load()
+    with complaints_as_errors(path) if file.format == "TIFF" else nullcontext():
+        file.load()
     if ";16" in raw_mode:
         return turned(_deep_png(file, path, raw_mode), file.getexif().get(Base.Orientation))
     if file.getexif().get(Base.Orientation, 1) != 1:

@@ -35,7 +35,7 @@ def read(source: Source, window: tuple[float, float] | None = None) -> Image:
     scale = _window_scale(*window, stored.dtype) if window else None
     voxels = rescale(stored, scale or Scale())
     notes: tuple[str, ...] = ("a picture has no pixel size; 1 mm is assumed",)
-    if scale and stored.dtype == np.uint8:
+    if scale and (stored.dtype == np.uint8 or scale.intercept > np.iinfo(np.int16).min):  # else it holds any CT
         notes += ("a picture stores values beyond its window at the window's ends; NIfTI output keeps them",)
     header = Header(source, voxels.shape, LPS_TO_RAS, native=_Origin(photo, scale))
     return Image(voxels, LPS_TO_RAS.copy(), slice_axis=2, notes=notes, header=header)

@@ -1,12 +1,10 @@
 """Real programs accept the DICOM that eda writes."""
 
 import json
-import socket
 import subprocess
-import time
-from contextlib import closing
+import sys
 from dataclasses import replace
-from http.client import HTTPConnection
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -35,30 +33,12 @@ def derive(folder, kind, gain=1.25):
 
 @pytest.fixture
 def orthanc(program, tmp_path):
-    """Sends a request to a private Orthanc server, and returns its answer."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    storage = str(tmp_path / "orthanc")
-    settings = {"HttpPort": port, "StorageDirectory": storage, "IndexDirectory": storage}
-    settings |= {"DicomServerEnabled": False, "RemoteAccessAllowed": False, "HttpBindAddresses": ["127.0.0.1"]}
-    (tmp_path / "orthanc.json").write_text(json.dumps(settings))
-    log = tmp_path / "orthanc.log"
-    server = subprocess.Popen([program("Orthanc"), f"--logfile={log}", tmp_path / "orthanc.json"])
-
-    def request(path, body=None):
-        with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as connection:
-            connection.request("POST" if body else "GET", path, body)
-            return json.load(connection.getresponse())
-
-    try:
-        deadline = time.monotonic() + 60
-        while not (log.exists() and "Orthanc has started" in log.read_text()):
-            assert server.poll() is None and time.monotonic() < deadline, "Orthanc did not start"
-            time.sleep(0.05)
-        yield request
-    finally:
-        server.kill()
-        server.wait()
+    """Stores folders in a private Orthanc server, and returns what it then holds."""
+    confined = [program("unshare"), "--map-root-user", "--net"]
+    if subprocess.run([*confined, "true"], capture_output=True).returncode:
+        pytest.skip("keeping Orthanc on loopback needs a network namespace")
+    script = [sys.executable, Path(__file__).with_name("orthanc.py"), program("Orthanc"), tmp_path / "orthanc"]
+    return lambda *folders: json.loads(subprocess.check_output([*confined, *script, *folders]))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -83,8 +63,18 @@ def test_dcm2niix_gives_the_same_geometry_and_values(program, tmp_path, kind):
 
 
 def test_orthanc_stores_the_output_beside_its_source(orthanc, tmp_path):
-    for folder in derive(tmp_path, "ct"):
-        assert {orthanc("/instances", file.read_bytes())["Status"] for file in folder.iterdir()} == {"Success"}
-    assert len(orthanc("/patients")) == len(orthanc("/studies")) == 1
-    series = {each["MainDicomTags"]["SeriesDescription"]: len(each["Instances"]) for each in orthanc("/series?expand")}
+    held = orthanc(*derive(tmp_path, "ct"))
+    assert held["statuses"] == ["Success"] * 8
+    assert len(held["patients"]) == len(held["studies"]) == 1
+    series = {each["MainDicomTags"]["SeriesDescription"]: len(each["Instances"]) for each in held["series"]}
     assert series == {"Routine": 4, "EDA test: Routine": 4}
+
+
+def test_a_source_emptied_by_an_anonymiser_gives_a_series_that_is_accepted(orthanc, conformance_errors, tmp_path):
+    emptied = dict.fromkeys(["PatientID", "PatientName", "StudyInstanceUID", "SeriesInstanceUID"], "")
+    builders.write_dicom_series(tmp_path / "in", STORED, **emptied)
+    output = save(load(tmp_path / "in"), tmp_path / "out")
+    assert not conformance_errors(min(output.iterdir()))
+    held = orthanc(output)
+    assert (held["statuses"], len(held["studies"])) == (["Success"] * 4, 1)
+    assert not held["patients"][0]["MainDicomTags"]["PatientID"]

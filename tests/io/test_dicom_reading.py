@@ -241,6 +241,44 @@ def test_a_last_slice_cut_anywhere_never_gives_a_shorter_series(tmp_path, name):
         assert all(source.problem for source in sources), length
 
 
+@pytest.mark.parametrize("end", [0, -1])
+@pytest.mark.parametrize(
+    ("keyword", "value"),
+    [
+        ("ImagePositionPatient", None),
+        ("ImageOrientationPatient", [1, 0, 0, 0, 7, 0]),
+        ("ImageOrientationPatient", [1, 0, 0, 0, 1, 0.01]),
+        ("PixelSpacing", [0.5, 0.95]),
+        ("PatientID", "P-47x1"),
+        ("SeriesInstanceUID", "1.2.3"),
+        ("SeriesNumber", 7),
+        ("FrameOfReferenceUID", "1.2"),
+        ("Modality", "CU"),
+        ("RescaleIntercept", None),
+    ],
+)
+def test_an_end_slice_with_one_wrong_tag_fails_its_series(tmp_path, keyword, value, end):
+    datasets = dicom_slices(ramp())
+    setattr(datasets[end], keyword, value)
+    save_dicom(tmp_path, datasets)
+    suitable = [source for source in io.find_sources(tmp_path) if not source.unsuitable]
+    assert suitable
+    assert all(source.problem for source in suitable)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"first_number": 5, "orientation": builders.SAGITTAL, "SeriesInstanceUID": "1.2.3"},
+        {"first_number": 1, "distances": [8]},
+    ],
+)
+def test_a_reference_image_or_another_series_of_one_slice_is_no_damage(tmp_path, other):
+    write_dicom_series(tmp_path, ramp(), name="a{}", SeriesInstanceUID="1.2.3")
+    write_dicom_series(tmp_path, ramp((6, 5, 1)), name="b{}", **other)
+    assert [source.problem for source in io.find_sources(tmp_path)] == [None, None]
+
+
 def test_damage_that_names_its_series_spares_the_others(tmp_path):
     damaged = write_dicom_series(tmp_path, ramp(), name="a{}")[0]
     write_dicom_series(tmp_path, ramp(), name="b{}", SeriesNumber=3)

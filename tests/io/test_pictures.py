@@ -172,3 +172,9 @@ def test_colour_is_no_scan_and_a_scan_is_no_photo(tmp_path):
         load(write(Photo(noise((4, 4, 3))), tmp_path / "photo.png"))
     with pytest.raises(UnsuitableError, match="not a photo"):
         read(save(Image(ramp()), tmp_path / "scan.nii"))
+
+
+@pytest.mark.parametrize(("window", "can_clip"), [((40, 400), True), ((31744, 65536), True), ((0, 65536), False)])
+def test_a_16_bit_window_that_can_clip_says_so(tmp_path, window, can_clip):
+    PIL.Image.fromarray(ramp((6, 5), "uint16")).save(tmp_path / "slice.png")
+    assert ("beyond its window" in str(load(tmp_path / "slice.png", window=window).notes)) == can_clip

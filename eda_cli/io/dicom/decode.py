@@ -12,8 +12,8 @@ from pydicom.encaps import generate_frames
 from pydicom.pixels import get_decoder, pixel_array
 
 from eda_cli.errors import EdaError
+from eda_cli.io.complaints import complaints_as_errors
 from eda_cli.io.dicom.instance import Instance
-from eda_cli.io.dicom.libjpeg import complaints_as_errors
 from eda_cli.io.guards import check_room, damaged, last_line, reading
 
 _END_OF_IMAGE = b"\xff\xd9"

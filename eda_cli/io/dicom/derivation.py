@@ -40,6 +40,8 @@ class Derivation:
     description: str
     record: str
     series_uid: str = field(default_factory=new_uid)
+    study_uid: str = field(default_factory=new_uid)
+    """Only for a source whose own is empty: no archive stores a series without one."""
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     @property
@@ -53,6 +55,8 @@ def series_attributes(source: Dataset, instance: Instance, derivation: Derivatio
         changes.SpecificCharacterSet = source.SpecificCharacterSet
     changes.SOPClassUID = sop_class(instance)
     changes.SeriesInstanceUID = derivation.series_uid
+    if not instance.series.study_uid:
+        changes.StudyInstanceUID = derivation.study_uid
     changes.SeriesNumber = ((instance.series.number or 0) + _SERIES_NUMBER_OFFSET) % 2**31
     changes.SeriesDescription = _series_description(source, derivation.description)
     changes.ImageType = _image_type(source, instance)

@@ -31,6 +31,7 @@ class Frame:
     spacing: tuple[float, ...]
     thickness: float
     scale: Scale
+    states_scale: bool
     kind: tuple[str, ...]
     """Frames of different kinds never share a stack."""
     number: float | None
@@ -98,6 +99,7 @@ def _frame(dataset: Dataset, instance: Instance, index: int, group: Lookup) -> F
     echo_time = (
         tags.hint(dataset, "EchoTime") if is_classic else tags.hint(group("MREchoSequence"), "EffectiveEchoTime")
     )
+    given = (*tags.numbers(rescale, "RescaleSlope"), *tags.numbers(rescale, "RescaleIntercept"))
     frame = Frame(
         instance=instance,
         index=index,
@@ -108,6 +110,7 @@ def _frame(dataset: Dataset, instance: Instance, index: int, group: Lookup) -> F
         spacing=tags.numbers(measures, "PixelSpacing"),
         thickness=abs(tags.hint(measures, "SpacingBetweenSlices") or tags.hint(measures, "SliceThickness") or 1),
         scale=Scale(tags.hint(rescale, "RescaleSlope") or 1.0, tags.hint(rescale, "RescaleIntercept") or 0.0),
+        states_scale=len(given) == 2,
         kind=(
             tags.text(dataset, "FrameOfReferenceUID"),
             "" if is_classic else tags.text(content, "StackID"),
@@ -123,7 +126,6 @@ def _frame(dataset: Dataset, instance: Instance, index: int, group: Lookup) -> F
         description=tags.text(dataset, "SeriesDescription"),
         unsuitable=suitability.of_frame(dataset, instance, image_type, component, tags.text(rescale, "RescaleType")),
     )
-    given = (*tags.numbers(rescale, "RescaleSlope"), *tags.numbers(rescale, "RescaleIntercept"))
     if not math.isfinite(sum((*given, *frame.position, *frame.orientation, *frame.spacing))):
         raise damaged(instance.path, "its position or rescale is not a number")
     return frame

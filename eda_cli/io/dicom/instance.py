@@ -15,7 +15,7 @@ from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from eda_cli.errors import EdaError
 from eda_cli.io.dicom import tags
-from eda_cli.io.guards import MAX_PIXELS, check_room, check_size, damaged
+from eda_cli.io.guards import MAX_PIXELS, check_no_surplus, check_room, check_size, damaged
 from eda_cli.io.output import DICOM_MARKER
 
 PIXEL_DATA = tags.tag_of("PixelData")
@@ -114,8 +114,8 @@ def instance_of(dataset: Dataset, path: Path) -> Instance:
         room = pixels.length if syntax == uid.DeflatedExplicitVRLittleEndian else stamp[0] - pixels.value_tell
         needed = math.prod(shape) * bits // 8
         check_room(path, needed, min(room, pixels.length))
-        if samples == 1 and pixels.length - needed >= 2 * min(rows, columns) > 2:
-            raise damaged(path, "it holds more pixels than its header describes")
+        if samples == 1:
+            check_no_surplus(path, needed, pixels.length, 2 * min(rows, columns))
     is_plain = syntax in (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian) and (bits, samples) == (16, 1)
     is_signed = tags.hint(dataset, "PixelRepresentation") == 1
     return Instance(

@@ -13,6 +13,7 @@ from eda_cli.io.dicom.frames import Frame
 from eda_cli.io.dicom.instance import Instance, Series
 from eda_cli.io.dicom.scan import Casualty, Findings, lookalikes, scan
 from eda_cli.io.dicom.stack import Stack, group_by, stacks_of
+from eda_cli.io.dicom.strays import strays_among
 from eda_cli.io.hashing import hash_file
 from eda_cli.io.source import Source
 
@@ -35,18 +36,24 @@ def sources_of_files(dicom_files: list[Path], other_files: list[Path]) -> list[S
 
 
 def _sources(findings: Findings) -> list[Source]:
-    by_series = group_by(findings.casualties, lambda casualty: casualty.series)
+    copies = [
+        (series, list(stacks_of(copy)))
+        for series, frames in group_by(findings.frames, lambda frame: frame.instance.series).items()
+        for copy in _copies(frames)
+    ]
+    strays = strays_among([stack for _, stacks in copies for stack in stacks])
+    by_series = group_by([*findings.casualties, *strays], lambda casualty: casualty.series)
     # A file that cannot say which series it is from may be from any in its folder.
     by_folder = group_by(by_series.get(None, []), lambda casualty: casualty.path.parent)
     sources: list[Source] = []
     reported: set[Casualty] = set()
-    for series, frames in group_by(findings.frames, lambda frame: frame.instance.series).items():
-        for copy in _copies(frames):
-            folders = sorted({frame.instance.path.parent for frame in copy} & by_folder.keys()) if by_folder else []
-            casualties = by_series.get(series, []) + [each for folder in folders for each in by_folder[folder]]
-            found = _stack_sources(series, copy, casualties)
-            sources += found
-            reported.update(casualties if any(source.problem for source in found) else ())
+    for series, stacks in copies:
+        folders = {instance.path.parent for stack in stacks for instance in stack.by_instance} if by_folder else set()
+        nameless = [each for folder in sorted(folders) for each in by_folder.get(folder, [])]
+        casualties = by_series.get(series, []) + nameless
+        found = _stack_sources(series, stacks, casualties)
+        sources += found
+        reported.update(casualties if any(source.problem for source in found) else ())
     unreported = [casualty for casualty in findings.casualties if casualty not in reported]
     for (origin, _), lost in group_by(unreported, lambda each: (each.series, each.path.parent)).items():
         sources.append(_source(origin, [each.path for each in lost], "-damaged", problem=lost[0].problem))
@@ -75,8 +82,8 @@ def _copies(frames: list[Frame]) -> list[list[Frame]]:
     return [[frame for kept in by_instance.values() for frame in kept]]
 
 
-def _stack_sources(series: Series, frames: list[Frame], casualties: list[Casualty]) -> list[Source]:
-    stacks = sorted(stacks_of(frames), key=lambda stack: (stack.frames[0].kind[2:], stack.frames[0].orientation))
+def _stack_sources(series: Series, stacks: list[Stack], casualties: list[Casualty]) -> list[Source]:
+    stacks = sorted(stacks, key=lambda stack: (stack.frames[0].kind[2:], stack.frames[0].orientation))
     return [
         _stack_source(series, stack, f"-{number}" if len(stacks) > 1 else "", casualties)
         for number, stack in enumerate(stacks, 1)

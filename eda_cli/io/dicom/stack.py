@@ -129,6 +129,8 @@ def _volume_order(frame: Frame) -> tuple[object, ...]:
 
 
 def _assemble(frames: list[Frame]) -> Stack:
+    if frames[0].instance.series.modality == "CT" and len({frame.states_scale for frame in frames}) > 1:
+        return Stack(frames, problem="some slices have lost their rescale to HU; export the series again")
     planes = [sorted(plane, key=_volume_order) for plane in _planes(frames)]
     counts = sorted({len(plane) for plane in planes})
     if len(counts) > 1:

@@ -1,4 +1,4 @@
-"""gdcm's JPEG decoder reports corrupt data only by printing to stderr, and then returns wrong pixels."""
+"""libjpeg and libtiff report corrupt data by printing to stderr, and can go on to return wrong pixels."""
 
 import os
 import re
@@ -11,7 +11,9 @@ from pathlib import Path
 from eda_cli.io.guards import damaged
 
 _STDERR = 2
-_COMPLAINT = re.compile(rb"^(?:Corrupt JPEG|Premature end of JPEG|Not a JPEG|Bogus |Invalid JPEG|Huffman ).*\n", re.M)
+_LIBJPEG = rb"Corrupt JPEG|Premature end of JPEG|Not a JPEG|Bogus |Invalid JPEG|Huffman "
+_LIBTIFF = rb"(?:tempfile\.tif|JPEGLib|\w+Decode\w*|TIFF(?:Fill|ReadEncoded)\w+): "
+_COMPLAINT = re.compile(rb"^(?:%b|%b).*\n" % (_LIBJPEG, _LIBTIFF), re.M)
 _redirecting = threading.Lock()
 
 
