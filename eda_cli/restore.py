@@ -1,6 +1,5 @@
 """The Python API for one image: an array in memory, or a file."""
 
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,11 +10,11 @@ from eda_cli.errors import EdaError
 from eda_cli.geometry import is_invertible
 from eda_cli.image import Image
 from eda_cli.jobs.computing import compute
-from eda_cli.jobs.job import Outcome
+from eda_cli.jobs.job import AnyPath, Outcome
 from eda_cli.jobs.loading import check_mask_aspect
 from eda_cli.jobs.naming import job_for_one
 from eda_cli.jobs.running import Runner
-from eda_cli.settings import DEFAULTS, Settings, Task
+from eda_cli.settings import DEFAULTS, Settings, Task, check_task
 from eda_cli.tasks.bfc import BiasCorrection, correct_bias
 from eda_cli.tasks.engine import running
 from eda_cli.tasks.mar import MetalReduction, reduce_metal
@@ -23,8 +22,6 @@ from eda_cli.tasks.orientation import affine_from_content
 
 if TYPE_CHECKING:
     from eda_cli.tasks.shadow import ShadowRemoval
-
-AnyPath = str | PathLike[str]
 
 
 def bfc(
@@ -80,13 +77,16 @@ def restore_file(
     *,
     mask: AnyPath | None = None,
     side_output: AnyPath | None = None,
-    series: str | None = None,
+    series: str | int | None = None,
     overwrite: bool = False,
     settings: Settings = DEFAULTS,
 ) -> Outcome:
     """What `eda TASK INPUT -o OUTPUT` does for one image. `side_output` is `--field` or `--save-mask`."""
+    check_task(task)
     mask_path, side_path = (None if path is None else Path(path) for path in (mask, side_output))
-    job = job_for_one(task, Path(input), Path(output), mask_path, side_path, series, settings)
+    job = job_for_one(
+        task, Path(input), Path(output), mask_path, side_path, None if series is None else str(series), settings
+    )
     return Runner(settings, overwrite).run(job, lambda job, inputs: compute(task, inputs, settings, lambda *_: None))
 
 

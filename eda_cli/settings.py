@@ -1,9 +1,11 @@
 """The settings of a restoration. The command line and the Python API both take their defaults from here."""
 
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from eda_cli.errors import EdaError
 
@@ -11,6 +13,23 @@ Task = Literal["bfc", "mar", "shadow"]
 TASKS: tuple[Task, ...] = ("bfc", "mar", "shadow")
 MOST_STEPS = 100
 MOST_THREADS = 1024
+PRECISIONS = ("auto", "float32", "bfloat16")
+
+# For each setting: its type, a test of the value, and that test in words.
+_RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
+    "steps": (operator.index, lambda steps: 1 <= steps <= MOST_STEPS, f"a whole number from 1 to {MOST_STEPS}"),
+    "model": (Path, lambda folder: True, "a folder's path"),
+    "precision": (str, lambda name: name in PRECISIONS, "auto, float32 or bfloat16"),
+    "device": (str, lambda name: True, "a device's name"),
+    "threads": (operator.index, lambda count: 1 <= count <= MOST_THREADS, f"a whole number from 1 to {MOST_THREADS}"),
+    "threshold": (float, lambda hu: 500 <= hu < math.inf, "500 HU or more"),
+    "window": (
+        lambda window: tuple(map(float, window)),
+        lambda window: len(window) == 2 and math.isfinite(sum(window)) and window[1] > 0,
+        "a level and a positive width",
+    ),
+    "strength": (float, lambda share: 0 <= share <= 2, "from 0 to 2"),
+}
 
 
 @dataclass(frozen=True)
@@ -33,21 +52,23 @@ class Settings:
     """shadow: the share of the shadow to remove."""
 
     def __post_init__(self) -> None:
-        rules = {
-            "steps": (self.steps in (None, *range(1, MOST_STEPS + 1)), f"a whole number from 1 to {MOST_STEPS}"),
-            "threads": (self.threads is None or 1 <= self.threads <= MOST_THREADS, f"from 1 to {MOST_THREADS}"),
-            "threshold": (self.threshold is None or 500 <= self.threshold < math.inf, "500 HU or more"),
-            "window": (
-                not self.window or (math.isfinite(sum(self.window)) and self.window[1] > 0),
-                "of positive width",
-            ),
-            "strength": (0 <= self.strength <= 2, "from 0 to 2"),
-        }
-        for name, (holds, rule) in rules.items():
-            if not holds:
-                raise EdaError(f"{name} must be {rule}, got {getattr(self, name)}")
-        if self.model is not None:
-            object.__setattr__(self, "model", Path(self.model))
+        for name, (convert, holds, rule) in _RULES.items():
+            given = getattr(self, name)
+            if given is None and getattr(Settings, name) is None:
+                continue
+            try:
+                value = convert(given)  # NumPy's numbers, for one, would not go into the provenance record
+                is_valid = holds(value)
+            except (TypeError, ValueError):
+                is_valid = False
+            if not is_valid:
+                raise EdaError(f"{name} must be {rule}, got {given!r}")
+            object.__setattr__(self, name, value)
+
+
+def check_task(task: str) -> None:
+    if task not in TASKS:
+        raise EdaError(f"the task must be one of {', '.join(TASKS)}, got {task!r}")
 
 
 DEFAULTS = Settings()

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 from dataclasses import replace
@@ -19,7 +19,7 @@ JobProgress = Callable[[Job, int, int], None]
 LANES = {"cpu": 2, "cuda": 6, "mps": 3}  # jobs in flight for each device, which bounds the memory
 
 
-def run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Iterator[Outcome]:
+def run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:
     """Outcomes as they finish. If the caller stops early, results that are being written are still completed."""
     devices = choose_devices(runner.settings.device)
     idle: queue.SimpleQueue[tuple[str, ThreadPoolExecutor]] = queue.SimpleQueue()

@@ -1,14 +1,15 @@
 """Carrying out a plan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eda_cli import catalog
-from eda_cli.batch.plan import Plan, Request, plan_paths
+from eda_cli.batch.plan import Plan, plan_paths
+from eda_cli.batch.request import Request
 from eda_cli.errors import EdaError
-from eda_cli.jobs.job import Job, Outcome, outcome_of
+from eda_cli.jobs.job import AnyPath, Job, Outcome, outcome_of, up_to_date
 from eda_cli.jobs.loading import identity_of, missing_outputs
 from eda_cli.jobs.running import Runner
 from eda_cli.settings import DEFAULTS, Settings, Task
@@ -19,29 +20,38 @@ if TYPE_CHECKING:
 
 def restore_many(
     task: Task,
-    inputs: Sequence[str | PathLike[str]],
-    output: str | PathLike[str],
+    inputs: Iterable[AnyPath],
+    output: AnyPath,
     *,
+    mask: AnyPath | None = None,
+    side_output: AnyPath | None = None,
+    series: str | int | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
+    on_outcome: Callable[[Outcome], object] = lambda outcome: None,
     settings: Settings = DEFAULTS,
-) -> Iterator[Outcome]:
-    """What `eda TASK INPUTS... -o OUTPUT` does. The work happens as the outcomes are taken from the iterator."""
-    if isinstance(inputs, str | PathLike) or not inputs:
+) -> list[Outcome]:
+    """What `eda TASK INPUTS... -o OUTPUT` does. `on_outcome` is called as each job ends."""
+    paths = [] if isinstance(inputs, str | PathLike) else [Path(path).absolute() for path in inputs]
+    if not paths:
         raise EdaError(f"inputs must be a list of one path or more, got {inputs!r}")
-    request = Request(task, settings).from_any_folder()
-    plan = plan_paths(request, [Path(path).absolute() for path in inputs], Path(output).absolute())
-    return run_plan(plan, Runner(request.settings, overwrite), scheduler)
+    mask_path, side_path = (None if path is None else Path(path) for path in (mask, side_output))
+    request = Request(task, settings, mask_path, side_path, None if series is None else str(series)).from_any_folder()
+    plan, outcomes = plan_paths(request, paths, Path(output).absolute()), []
+    with closing(run_plan(plan, Runner(request.settings, overwrite), scheduler)) as running:
+        for outcome in running:
+            outcomes.append(outcome)
+            on_outcome(outcome)
+    return outcomes
 
 
 def run_plan(
     plan: Plan, runner: Runner, scheduler: str | None = None, progress: "JobProgress" = lambda *_: None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
+    """Jobs go on in the background until the generator ends or is closed."""
     yield from plan.settled
     if not plan.jobs:
         return
-    config = catalog.read_config(plan.jobs[0].task, runner.settings.model)
-    catalog.read_weights(config, runner.settings.model)  # a bad model is the call's fault, not each job's
     if scheduler:
         from eda_cli.batch.cluster import run_on_cluster
 
@@ -51,17 +61,18 @@ def run_plan(
 
         outcomes = run_locally(plan.jobs, runner, progress)
     job_of: dict[Path | None, Job] = {job.output: job for job in plan.jobs}
-    for outcome in outcomes:
-        yield _with_bids_files(outcome, job_of.get(outcome.output), plan)
+    with closing(outcomes):
+        for outcome in outcomes:
+            yield _with_bids_files(outcome, job_of.get(outcome.output), plan)
 
 
-def rehearse_plan(plan: Plan, runner: Runner) -> Iterator[Outcome]:
+def rehearse_plan(plan: Plan, runner: Runner) -> Generator[Outcome, None, None]:
     """What a run would do, from headers and hashes alone. Nothing is written."""
     yield from plan.settled
     for job in plan.jobs:
         try:
             missing = missing_outputs(job, runner.settings, identity_of(job, runner.settings), runner.overwrite)
-            yield outcome_of(job.source, job.output, *(("planned",) if missing else ("skipped", "up to date")))
+            yield outcome_of(job.source, job.output, "planned") if missing else up_to_date(job)
         except EdaError as error:
             yield outcome_of(job.source, job.output, "failed", str(error))
 

@@ -4,10 +4,10 @@ import json
 import sys
 import time
 from collections import Counter
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from eda_cli.cli.options import Common
-from eda_cli.cli.text import printable, say
+from eda_cli.cli.text import emit, say
 from eda_cli.jobs.job import Job, Outcome
 
 if TYPE_CHECKING:
@@ -55,14 +55,14 @@ class Display:
         self.counts[outcome.status] += 1
         self._move_bar(0)
         if self.options.json:
-            print(json.dumps(_as_json(outcome)), flush=True)
+            emit_json(outcome)
         if outcome.status == "failed":
             names_it = str(outcome.input) in outcome.message and not outcome.series
             say(
                 f"{'eda' if self.total == 1 else 'failed'}: {'' if names_it else outcome.label + ': '}{outcome.message}"
             )
         elif self.options.dry_run and not self.options.json:
-            print(printable(self._line(outcome)))
+            emit(self._line(outcome))
         elif not self.options.quiet and self._is_news(outcome):
             say(self._line(outcome))
 
@@ -82,7 +82,7 @@ class Display:
             self.bar.update(self.bar.task_ids[0], completed=done + share_of_job, description=f"{done} of {self.total}")
 
 
-def _as_json(outcome: Outcome) -> dict[str, Any]:
+def emit_json(outcome: Outcome) -> None:
     line = {"input": str(outcome.input), "output": outcome.output and str(outcome.output), "status": outcome.status}
     details = {
         "series": outcome.series,
@@ -90,4 +90,4 @@ def _as_json(outcome: Outcome) -> dict[str, Any]:
         "notes": outcome.notes,
         "timings": outcome.seconds,
     }
-    return line | {name: value for name, value in details.items() if value}
+    emit(json.dumps(line | {name: value for name, value in details.items() if value}))

@@ -1,6 +1,7 @@
 """The `eda` program."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -49,6 +50,9 @@ def main(arguments: list[str]) -> int:
     except EdaError as error:
         say(f"eda: {error}")
         return 2
+    except OSError as error:  # such as a name that is too long
+        say(f"eda: cannot use {error.filename or 'a file'}: {error.strerror or error}; check the path")
+        return 2
     except SystemExit as stop:
         return int(stop.code or 0)
     return 0
@@ -57,9 +61,12 @@ def main(arguments: list[str]) -> int:
 def run() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     gc.set_threshold(200_000)  # importing torch makes many objects and no garbage
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None after >&-
     status = main(sys.argv[1:])
-    sys.stdout.flush()
-    sys.stderr.flush()
+    try:
+        sys.stdout.flush()
+    except OSError:
+        status = status or 2
     os._exit(status)  # every file is closed by now, and unloading torch takes longer than restoring a slice
 
 

@@ -1,13 +1,15 @@
 """What `bfc`, `mar` and `shadow` all do: plan, run, tell, report, and choose the exit status."""
 
+from contextlib import closing
 from pathlib import Path
 
 import typer
 
 from eda_cli import catalog
-from eda_cli.batch.plan import Plan, Request, plan_jobs_file, plan_paths
+from eda_cli.batch.plan import Plan, plan_jobs_file, plan_paths
+from eda_cli.batch.request import Request
 from eda_cli.batch.run import rehearse_plan, run_plan
-from eda_cli.cli.display import Display
+from eda_cli.cli.display import Display, emit_json
 from eda_cli.cli.options import Common
 from eda_cli.cli.text import say
 from eda_cli.errors import EdaError
@@ -30,10 +32,11 @@ def restore(common: Common, request: Request) -> None:
     if common.verbose:
         say(f"model {config.name} (SHA-256 {config.sha256[:12]}), {request.settings.steps or config.steps} steps")
     runner, outcomes = Runner(request.settings, common.overwrite, previewer), []
-    with Display(common, len(plan.jobs) + len(plan.settled)) as display:
-        running = (
-            rehearse_plan(plan, runner) if common.dry_run else run_plan(plan, runner, common.scheduler, display.advance)
-        )
+    display = Display(common, len(plan.jobs) + len(plan.settled))
+    running = (
+        rehearse_plan(plan, runner) if common.dry_run else run_plan(plan, runner, common.scheduler, display.advance)
+    )
+    with display, closing(running):
         for outcome in running:
             outcomes.append(outcome)
             display.show(outcome)
@@ -50,7 +53,13 @@ def _plan(common: Common, request: Request) -> Plan:
         return plan_jobs_file(request, locate(common.jobs_file))
     if not common.inputs or not common.output:
         raise EdaError(f"an input and an output are needed: eda {request.task} INPUT -o OUTPUT")
-    return plan_paths(request, [locate(path) for path in common.inputs], locate(common.output))
+    paths, output = [locate(path) for path in common.inputs], locate(common.output)
+    try:
+        return plan_paths(request, paths, output)
+    except EdaError as error:
+        if common.json and len(paths) == 1:  # so that `xargs -n 1` leaves a line for every input
+            emit_json(Outcome(paths[0], None, "failed", str(error)))
+        raise
 
 
 def _exit_status(outcomes: list[Outcome]) -> int:

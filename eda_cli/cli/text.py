@@ -1,6 +1,11 @@
 """Printing text that holds other people's file names and tags."""
 
 import sys
+from contextlib import suppress
+
+from eda_cli.errors import EdaError
+
+PIPE_CLOSED = 141  # what a shell reports for SIGPIPE
 
 
 def printable(line: str) -> str:
@@ -9,4 +14,16 @@ def printable(line: str) -> str:
 
 
 def say(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    """A message, on stderr. The work goes on if nobody listens any more."""
+    with suppress(OSError):
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def emit(line: str) -> None:
+    """A result, on stdout. A reader that has gone stops the run, as it stops any Unix program."""
+    try:
+        print(printable(line), flush=True)
+    except BrokenPipeError as error:
+        raise SystemExit(PIPE_CLOSED) from error
+    except OSError as error:
+        raise EdaError(f"cannot write to stdout: {error.strerror}; send it somewhere else") from error

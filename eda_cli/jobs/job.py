@@ -1,12 +1,15 @@
 """What to restore, and what came of it."""
 
 from dataclasses import dataclass, field
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 from eda_cli.io import PHOTO_FORMATS, Source
 from eda_cli.settings import Settings, Task
 
+AnyPath = str | PathLike[str]
+Status = Literal["done", "skipped", "failed", "planned"]
 MODALITIES = {"bfc": "MR", "mar": "CT"}
 
 
@@ -27,7 +30,7 @@ class Outcome:
     input: Path
     output: Path | None
     """None if the input does not suit the task."""
-    status: Literal["done", "skipped", "failed", "planned"]
+    status: Status
     message: str = ""
     """The error, or why it was skipped."""
     series: str | None = None
@@ -40,8 +43,12 @@ class Outcome:
         return f"{self.input} [{self.series}]" if self.series else str(self.input)
 
 
-def outcome_of(source: Source, output: Path | None, status: Any, message: str = "", **details: Any) -> Outcome:
+def outcome_of(source: Source, output: Path | None, status: Status, message: str = "", **details: Any) -> Outcome:
     return Outcome(source.path, output, status, message, source.name if source.format == "dicom" else None, **details)
+
+
+def up_to_date(job: Job, preview: Any = None) -> Outcome:
+    return outcome_of(job.source, job.output, "skipped", "up to date", preview=preview)
 
 
 def why_unsuitable(task: Task, source: Source, settings: Settings, was_named: bool) -> str | None:

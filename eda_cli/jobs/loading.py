@@ -104,8 +104,10 @@ def _photo_mask(path: Path, photo: Photo) -> np.ndarray:
 
 def _guide_of(job: Job) -> io.Source | None:
     """BIDS keeps each echo in its own file. They share the first one's field, so that their ratios stay true."""
-    first = first_of_collection(job.source.path) if job.task == "bfc" and job.source.format == "nifti" else None
-    return io.find_sources(first)[0] if first and first != job.source.path else None
+    if job.task != "bfc" or job.source.format != "nifti":
+        return None
+    first = first_of_collection(job.source.path)
+    return None if first == job.source.path else io.find_sources(first)[0]
 
 
 def _read_guide(source: io.Source, image: Image) -> Image:

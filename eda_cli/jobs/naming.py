@@ -1,5 +1,6 @@
 """Which images under a path suit a task, and what their outputs are called."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.io.formats import files_named_by, stem_of
 from eda_cli.jobs.job import Job, why_unsuitable
 from eda_cli.jobs.loading import SIDE_ROLES, mask_files
+from eda_cli.jobs.paths import real
 from eda_cli.settings import Settings, Task
 
 LISTED = 6
@@ -51,7 +53,8 @@ def nothing_suits(
 
 def too_many(where: object, sources: list[io.Source], output: Path) -> EdaError:
     names = _listed([source.name for source in sources])
-    remedy = "pick one with --series, or " * any(source.stack for source in sources) + "give a folder as the output"
+    remedy = "give a folder as the output" if io.format_of(output) else "name each one on its own"
+    remedy = "pick one with --series, or " * any(source.stack for source in sources) + remedy
     return EdaError(f"{output} can take one result, but {where} has {len(sources)} images ({names}); {remedy}")
 
 
@@ -87,7 +90,7 @@ def single_job(task: Task, source: io.Source, output: Path, mask: Path | None, s
     return Job(task, source, output_for_one(source, output), mask, side)
 
 
-def check_no_clash(jobs: list[Job], other_inputs: tuple[Path, ...] = ()) -> None:
+def check_no_clash(jobs: list[Job], other_inputs: Sequence[Path] = ()) -> None:
     """No two outputs share a file, and none replaces anything that is read."""
     masks = {job.mask for job in jobs if job.mask and job.mask.exists()}
     inputs = [*other_inputs, *(file for job in jobs for file in job.source.files)]
@@ -114,7 +117,7 @@ def _files_of_mask(mask: Path) -> list[Path]:
 
 def _key(path: Path) -> str:
     """Without case, since many file systems have none."""
-    return str(path.resolve()).casefold()
+    return str(real(path)).casefold()
 
 
 def _listed(names: list[str]) -> str:

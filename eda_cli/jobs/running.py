@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from eda_cli.errors import EdaError, UnsuitableError
-from eda_cli.jobs.job import Job, Outcome, outcome_of
+from eda_cli.jobs.job import Job, Outcome, outcome_of, up_to_date
 from eda_cli.jobs.loading import Inputs, identity_of, missing_outputs, read_inputs, read_result
 from eda_cli.jobs.saving import save
 from eda_cli.settings import Settings
@@ -47,12 +47,21 @@ class Runner:
             identity = identity_of(job, self.settings)
             outputs = missing_outputs(job, self.settings, identity, self.overwrite)
             if not outputs:
-                return outcome_of(job.source, job.output, "skipped", "up to date", preview=self._stored_preview(job))
+                return up_to_date(job, self._stored_preview(job))
             inputs = read_inputs(job, self.settings)
         with _timed(seconds, "compute"):
             computed = compute(job, inputs)
         with _timed(seconds, "write"):
-            save(job, inputs.before, computed, outputs, identity, self.overwrite)
+            while outputs:
+                try:
+                    save(job, inputs.before, computed, outputs, identity, self.overwrite)
+                    break
+                except EdaError:  # which is no failure if another run has just written the same output
+                    tried, outputs = outputs, missing_outputs(job, self.settings, identity, self.overwrite)
+                    if len(outputs) >= len(tried):
+                        raise
+        if not outputs:
+            return up_to_date(job, self._stored_preview(job))
         preview = self.previewer and self.previewer(job, inputs, computed.values, computed.side)
         notes = inputs.before.notes + computed.notes
         return outcome_of(job.source, job.output, "done", notes=notes, seconds=seconds, preview=preview)

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 MARKER = "eda report"
 """In every report, so that eda can tell its own from a file that it must not replace."""
 CAPTION_HEIGHT = 20
+BACKGROUND = (20, 20, 20)
 BLUE, RED = np.array([33, 102, 172]), np.array([178, 24, 43])
 
 Tile = tuple[str, np.ndarray]
@@ -30,12 +31,14 @@ def strip(tiles: list[Tile], side: int, pixel_aspect: float = 1) -> Image.Image:
     rows, columns = tiles[0][1].shape[:2]
     scale = side / max(rows * pixel_aspect, columns)
     width, height = max(round(columns * scale), 1), max(round(rows * pixel_aspect * scale), 1)
-    canvas = Image.new("RGB", (side * len(tiles), height + CAPTION_HEIGHT), (20, 20, 20))
+    canvas = Image.new("RGB", (side * len(tiles), height + CAPTION_HEIGHT), BACKGROUND)
     pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(13)
     for position, (caption, pixels) in enumerate(tiles):
         tile = Image.fromarray(np.ascontiguousarray(pixels)).resize((width, height), Image.Resampling.BICUBIC)
         canvas.paste(tile, (position * side + (side - width) // 2, CAPTION_HEIGHT))
         pen.text((position * side + 4, 2), caption, (235, 235, 235), font)
+        if position:  # or two photos would read as one
+            pen.line((position * side, 0, position * side, canvas.height), BACKGROUND, 2)
     return canvas
 
 

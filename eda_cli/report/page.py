@@ -11,6 +11,7 @@ from eda_cli.errors import EdaError
 from eda_cli.io.guards import reading
 from eda_cli.io.plain_files import check_can_write, replace_file
 from eda_cli.jobs.job import Job, Outcome
+from eda_cli.jobs.paths import real
 from eda_cli.report.drawing import MARKER
 from eda_cli.report.preview import is_picture
 from eda_cli.version import __version__
@@ -25,10 +26,8 @@ def check_destination(report: Path, jobs: list[Job], overwrite: bool) -> None:
         raise EdaError(f"a report is a .html page or a .png picture, got {report}")
     if is_picture(report) and len(jobs) > 1:
         raise EdaError(f"{report} can show one image, but there are {len(jobs)}; name a .html page")
-    used = {
-        path.resolve() for job in jobs for path in (*job.source.files, job.output, job.mask, job.side_output) if path
-    }
-    if report.resolve() in used:
+    used = {real(path) for job in jobs for path in (*job.source.files, job.output, job.mask, job.side_output) if path}
+    if real(report) in used:
         raise EdaError(f"the report {report} would replace an input or an output; give it its own name")
     check_is_replaceable(report, overwrite)
 
@@ -75,7 +74,11 @@ def _usual_range(amounts: list[float]) -> tuple[float, float]:
 
 
 def _entry(outcome: Outcome, usual: tuple[float, float]) -> dict:
-    entry = {"label": outcome.label, "outcome": outcome, "group": "failed" if outcome.status == "failed" else GROUPS[3]}
+    entry = {
+        "label": outcome.label,
+        "outcome": outcome,
+        "group": "failed" if outcome.status == "failed" else "not restored",
+    }
     if not (preview := outcome.preview):
         return entry
     is_outlier = not usual[0] <= next(iter(preview.figures.values())) <= usual[1]

@@ -65,8 +65,8 @@ def bfc_view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
 def mar_view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
     plane = _plane_of(image)
     count = image.voxels.shape[plane.across]
-    changes = np.array([np.nanmean(np.abs(_difference(plane, image.voxels, after, k))) for k in range(count)])
-    index = int(np.nan_to_num(changes).argmax()) if changes.any() else count // 2
+    changes = np.array([np.abs(_difference(plane, image.voxels, after, k)).mean() for k in range(count)])
+    index = int(changes.argmax()) if changes.any() else count // 2
     first, change = plane.cut(image.voxels, index), _difference(plane, image.voxels, after, index)
     # A finished job that is skipped has no mask at hand, but its metal is what stayed the same.
     shown = (first > 1500) & (change == 0) & change.any() if metal is None else plane.cut(metal, index)
@@ -119,7 +119,7 @@ def _first_volume(voxels: np.ndarray) -> np.ndarray:
 
 
 def _difference(plane: Plane, before: np.ndarray, after: np.ndarray, index: int) -> np.ndarray:
-    return np.subtract(plane.cut(after, index), plane.cut(before, index), dtype=np.float32)
+    return np.nan_to_num(np.subtract(plane.cut(after, index), plane.cut(before, index), dtype=np.float32))
 
 
 def _log_ratio(before: np.ndarray, after: np.ndarray) -> np.ndarray:

@@ -10,11 +10,12 @@ import pytest
 import torch
 
 import eda_cli
+from eda_cli import io
 from eda_cli.batch import local
 from eda_cli.jobs.computing import Computed
 from tests import builders
 from tests.phantoms import biased_head, load, pelvis_with_screws, save
-from tests.processes import EDA
+from tests.processes import BIN, EDA
 
 SCAN = biased_head()[0]
 STORED = SCAN[..., 24:30].astype(np.uint16)
@@ -162,3 +163,115 @@ def test_every_device_computes_at_once(tmp_path, monkeypatch):
     inputs = [save(tmp_path / f"{number}.nii", SCAN) for number in range(4)]
     assert [outcome.status for outcome in eda_cli.restore_many("bfc", inputs, tmp_path / "out")] == ["done"] * 4
     assert used == {"cuda:0", "cuda:1"}
+
+
+def test_a_series_stays_put_when_its_study_gains_or_loses_one(eda):
+    call = ("bfc", "study", "-o", "out", "--json", *QUICK)
+    builders.write_dicom_series(Path("study/a"), STORED, "MR", SeriesNumber=2)
+    assert eda(*call).status == 0
+    builders.write_dicom_series(Path("study/b"), STORED + 1, "MR", SeriesNumber=3)
+    assert statuses(eda(*call)) == {"study/a": "skipped", "study/b": "done"}
+    builders.write_dicom_series(Path("study/b"), STORED + 2, "MR", SeriesNumber=4, name="m{}")
+    assert sorted(line["status"] for line in eda(*call).lines()) == ["done", "skipped", "skipped"]
+    assert [line["status"] for line in eda(*call, "--series", 4).lines()] == ["skipped"]
+    assert len(list(Path("out").rglob("*.dcm"))) == 3 * 6
+
+
+def test_a_dicom_folder_that_is_named_like_a_file_stays_dicom(eda):
+    for name in ("t1.dcm", "t2.nii"):
+        builders.write_dicom_series(Path("study", name), STORED, "MR")
+    assert eda("bfc", "study", "-o", "out", *QUICK).status == 0
+    assert len(list(Path("out").glob("*/series-*/*.dcm"))) == 2 * 6
+
+
+@pytest.mark.parametrize("pattern", ["*", "**/*.nii*"])
+def test_a_glob_that_matches_earlier_outputs_resumes(eda, pattern):
+    for name in "xy":
+        save(Path(f"in/a/{name}.nii"), SCAN)
+    runs = [eda("bfc", *sorted(Path("in").glob(pattern)), "-o", "in/out", "--json", *QUICK) for _ in range(2)]
+    assert [statuses(run) for run in runs] == [{"in/a/x.nii": s, "in/a/y.nii": s} for s in ("done", "skipped")]
+
+
+@pytest.mark.parametrize(
+    "call", [["in", "-o", "in/b"], ["in/x.nii", "in/b/x.nii", "-o", "in/b"], ["--jobs-file", "jobs.csv"]]
+)
+def test_an_input_without_a_job_is_not_overwritten_either(eda, call):
+    save(Path("in/x.nii"), SCAN)
+    kept = save(Path("in/b/x.nii"), SCAN + 1).read_bytes()
+    Path("in/b/x.json").write_text('{"Modality": "CT"}')
+    Path("jobs.csv").write_text("input,output\nin/x.nii,in/b/x.nii\nin/b/x.nii,y.nii\n")
+    assert "would overwrite an input" in eda("bfc", *call, "--overwrite", *QUICK).err
+    assert Path("in/b/x.nii").read_bytes() == kept
+
+
+def test_a_users_scan_in_the_output_folder_is_skipped_aloud(eda):
+    save(Path("in/x.nii"), SCAN)
+    save(Path("in/b/y.nii"), SCAN)
+    call = ("bfc", "in", "-o", "in/b", "--json", "--overwrite", *QUICK)
+    assert statuses(eda(*call)) == {"in/x.nii": "done", "in/b/y.nii": "skipped"}
+    Path("in/b/x.nii.eda.json").unlink()
+    assert statuses(eda(*call)) == {"in/x.nii": "done", "in/b/y.nii": "skipped"}
+
+
+@pytest.mark.parametrize(
+    "fault", [["--mask", "absent.nii"], ["--dtype", "int"], ["--precision", "half"], ["-o", "in/a.nii/out"]]
+)
+def test_a_fault_of_the_call_is_said_once(eda, fault):
+    for name in "ab":
+        save(Path(f"in/{name}.nii"), SCAN)
+    result = eda("bfc", "in", "-o", "out", *fault)
+    assert (result.status, result.err.count("\n")) == (2, 1)
+
+
+def test_a_missing_only_input_still_gets_its_json_line(eda):
+    result = eda("bfc", "absent.nii", "-o", "out.nii", "--json")
+    assert (result.status, statuses(result)) == (2, {"absent.nii": "failed"})
+
+
+@pytest.mark.parametrize(("owner", "stage"), [(local, "compute"), (io.output, "_publish")])
+def test_a_job_that_another_run_finishes_first_is_skipped(eda, monkeypatch, owner, stage):
+    def overtaken(*arguments):
+        monkeypatch.setattr(owner, stage, original)
+        eda_cli.restore_file("bfc", "a.nii", "out.nii", side_output="field.nii", settings=eda_cli.Settings(steps=1))
+        return original(*arguments)
+
+    original = getattr(owner, stage)
+    monkeypatch.setattr(owner, stage, overtaken)
+    result = eda("bfc", save(Path("a.nii"), SCAN), "-o", "out.nii", "--field", "field.nii", "--json", *QUICK)
+    assert (result.status, statuses(result)) == (0, {"a.nii": "skipped"})
+
+
+def test_the_api_does_a_batch_when_it_is_called(eda):
+    for name in "ab":
+        save(Path(f"in/{name}.nii"), SCAN)
+    seen, settings = [], eda_cli.Settings(steps=np.int64(1))
+    outcomes = eda_cli.restore_many(
+        "bfc", Path("in").glob("*"), "out", side_output="fields", on_outcome=seen.append, settings=settings
+    )
+    assert [len(list(Path(folder).glob("*.nii"))) for folder in ("out", "in")] == [2, 2]
+    assert Path("fields/a_field.nii.gz").exists()
+    assert seen == outcomes
+
+
+def test_perfusion_keeps_its_ratio_to_m0_and_its_tables(eda):
+    ratio = np.linspace(0.3, 0.9, 56)
+    series = np.stack([SCAN, 1.1 * SCAN], 3)
+    save(Path("sub-study/sub-1/perf/sub-1_m0scan.nii"), series)
+    save(Path("sub-study/sub-1/perf/sub-1_asl.nii"), (series * ratio[:, None]).astype(np.float32))
+    Path("sub-study/dataset_description.json").write_text("{}")
+    Path("sub-study/sub-1/perf/sub-1_m0scan.json").write_text('{"IntendedFor": ["bids::sub-1/perf/sub-1_asl.nii"]}')
+    Path("sub-study/sub-1/perf/sub-1_aslcontext.tsv").write_text("volume_type")
+    assert eda("bfc", "sub-study/sub-1/..", "-o", "out", *QUICK).status == 0
+    stem = "sub-1/perf/sub-1_desc-biascorr"
+    np.testing.assert_allclose(load(f"out/{stem}_asl.nii"), load(f"out/{stem}_m0scan.nii") * ratio[:, None], rtol=1e-5)
+    assert json.loads(Path(f"out/{stem}_m0scan.json").read_text())["IntendedFor"] == [f"bids::{stem}_asl.nii"]
+    assert Path(f"out/{stem}_aslcontext.tsv").read_text() == "volume_type"
+    assert {"*.bval", "*_aslcontext.tsv"} <= set(Path("out/.bidsignore").read_text().split())
+
+
+def test_the_clinical_example_restores_a_study_that_has_only_ct(tmp_path):
+    builders.write_dicom_series(tmp_path / "study", (pelvis_with_screws()[0] + 1024).astype(np.uint16))
+    script = Path(__file__).parents[2] / "examples/dicom_batch.sh"
+    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run([script, "study", "out"], cwd=tmp_path, env=environment, check=False)
+    assert len(list(tmp_path.glob("out/mar/*.dcm"))) == len(list(tmp_path.glob("study/*")))

@@ -14,7 +14,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture
 def cluster(tmp_path_factory):
-    """The scheduler's address and its two workers, on loopback, in a folder of their own."""
+    """A scheduler's address, its process and its two workers, on loopback, in a folder of their own."""
     folder = tmp_path_factory.mktemp("cluster")
     shared = [
         "--host",
@@ -32,16 +32,16 @@ def cluster(tmp_path_factory):
             stack.callback(process.kill)
             return process
 
-        start("scheduler", "--port", "0")
+        scheduler = start("scheduler", "--port", "0")
         workers = [start("worker", "--no-nanny", "--nthreads", "1") for _ in range(2)]
         with distributed.Client(scheduler_file=str(folder / "s.json"), timeout=120) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        yield address, workers
+        yield address, scheduler, workers
 
 
 def test_a_killed_worker_costs_no_output(eda, cluster):
-    address, workers = cluster
+    address, _, workers = cluster
     for number in range(10):
         save(Path(f"in/{number}.nii"), biased_head()[0] + number)
     call = ["bfc", "in", "--steps", "2", "--json"]
@@ -57,3 +57,18 @@ def test_a_killed_worker_costs_no_output(eda, cluster):
     assert eda(*call, "-o", "near").status == 0
     for path in Path("near").glob("*.nii"):
         assert np.array_equal(load(path), load(Path("far", path.name)))
+
+
+def test_a_scheduler_that_dies_fails_the_rest_without_a_traceback(eda, cluster):
+    address, scheduler, _ = cluster
+    scan = biased_head()[0]
+    for number in range(30):
+        save(Path(f"in/{number}.nii"), scan)
+    command = [EDA, "bfc", "in", "-o", "out", "--steps", "1", "--json", "--scheduler", address]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        run.stdout.readline()
+        scheduler.kill()
+        messages = run.communicate()[1]
+    assert run.returncode == 1
+    assert "the cluster lost this job" in messages
+    assert "Traceback" not in messages

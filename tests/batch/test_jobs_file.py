@@ -4,6 +4,7 @@ import pytest
 
 from eda_cli import EdaError
 from eda_cli.batch.jobs_file import read_jobs_file
+from tests import builders
 from tests.phantoms import biased_head, save
 
 
@@ -53,3 +54,11 @@ def test_paths_are_relative_to_the_table(eda):
     result = eda("bfc", "--jobs-file", "site/jobs.csv", "--steps", 1)
     assert (result.status, Path("site/out/a.nii").exists()) == (1, True)
     assert "line 3" in result.err
+
+
+def test_a_series_can_go_into_the_tables_own_folder(eda):
+    builders.write_dicom_series(Path("series"), biased_head()[0][..., 24:30].astype("uint16"), "MR")
+    Path("site").mkdir()
+    Path("site/jobs.csv").write_text("input,output\n../series,.\n")
+    assert eda("bfc", "--jobs-file", "site/jobs.csv", "--field", "fields", "--steps", 1).status == 0
+    assert Path("fields/site_field.nii.gz").exists()

@@ -70,6 +70,7 @@ def test_existing_output_is_skipped_refused_or_replaced(eda):
         (["scan.nii.gz", "-o", "out.nii", "--steps", "0"], "steps must be"),
         (["scan.nii.gz", "-o", "out.nii", "--dtype", "uint8", *QUICK], "uint8"),
         (["scan.nii.gz"], "an output"),
+        (["long" * 99, "-o", "out.nii"], "name too long"),
     ],
 )
 def test_a_wrong_call_is_one_line_and_changes_nothing(eda, arguments, cause):
@@ -149,3 +150,34 @@ def test_a_terminal_gets_a_progress_bar_and_stdout_stays_json(tmp_path):
     assert b"left" in os.read(screen, 65536)
     os.close(screen)
     os.close(terminal)
+
+
+def test_a_loop_of_links_is_named(eda):
+    Path("loop").symlink_to("loop")
+    result = eda("bfc", save(Path("scan.nii"), SCAN), "-o", "loop/out.nii")
+    assert (result.status, "loop is not a writable folder" in result.err) == (2, True)
+
+
+def test_a_closed_pipe_is_not_taken_for_a_failed_job(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [EDA, "bfc", save(tmp_path / "scan.nii", SCAN), "-o", tmp_path / "out.nii", "--dry-run"]
+    stopped = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    unheard = subprocess.run([*command, "--verbose"], stdout=subprocess.PIPE, stderr=writer, check=False)
+    os.close(writer)
+    assert (stopped.returncode, b"Traceback" in stopped.stderr) == (141, False)
+    assert (unheard.returncode, unheard.stdout.startswith(b"planned")) == (0, True)
+    assert subprocess.run(["sh", "-c", '"$@" >&-', "sh", *command], check=False).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "setting", [{"steps": 2.0}, {"threads": "4"}, {"window": (40,)}, {"window": 40}, {"strength": None}, {"model": 1}]
+)
+def test_the_api_names_a_wrong_setting(setting):
+    with pytest.raises(eda_cli.EdaError, match=f"{next(iter(setting))} must be"):
+        eda_cli.Settings(**setting)
+
+
+def test_the_api_names_a_wrong_task(tmp_path):
+    with pytest.raises(eda_cli.EdaError, match="task must be one of"):
+        eda_cli.restore_file("n4", save(tmp_path / "scan.nii", SCAN), tmp_path / "out.nii")

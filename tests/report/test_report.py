@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import eda_cli.image
 from eda_cli.jobs.job import Outcome
+from eda_cli.report.drawing import strip
 from eda_cli.report.page import write_report
 from eda_cli.report.preview import Preview
+from eda_cli.report.views import mar_view
 from tests import builders
 from tests.phantoms import CT_AFFINE, pelvis_with_screws, save, shadowed_paving
 
@@ -39,11 +42,12 @@ def test_a_browser_shows_names_as_text_and_decodes_the_pictures(page, tmp_path):
     chromium = shutil.which("chromium")
     if not chromium and not os.environ.get("CI"):
         pytest.skip("needs chromium")
-    probe = "<script>onload = async () => { for (const i of document.images) { i.loading = 'eager'; await i.decode() }"
-    probe += "document.title += ' widths ' + [...document.images].map(i => i.naturalWidth) }</script>"
-    page.write_text(page.read_text() + probe)
+    probe = (
+        "<script>onload = () => document.title += ' widths ' + [...document.images].map(i => i.naturalWidth)</script>"
+    )
+    page.write_text(page.read_text().replace('loading="lazy"', "") + probe)  # so that `load` waits for the pictures
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync virtual-time-budget=20000 dump-dom" + " no-sandbox" * (os.geteuid() == 0)
+    flags += " disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
     command = [
         chromium,
         *(f"--{flag}" for flag in flags.split()),
@@ -73,3 +77,17 @@ def test_a_picture_for_one_image_never_replaces_a_users_file(eda):
     assert [eda(*call, name).status for name in ("photo.png", "out.png", "holiday.png", "x.pdf")] == [2] * 4
     assert [eda(*call, "x.png").status for _ in range(2)] == [0, 0]
     assert Image.open("x.png").width == 4 * 420
+
+
+def test_tiles_do_not_run_together():
+    white = np.full((8, 8), 255, np.uint8)
+    picture = np.array(strip([("", white), ("", white)], 50))
+    assert picture[-1, [25, 50, 75], 0].tolist() == [255, 20, 255]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_slice_of_nan_hides_no_change():
+    before = CT.astype(np.float32)
+    before[..., 0] = np.nan
+    view = mar_view(eda_cli.image.Image(before, CT_AFFINE), before + 5, None)
+    assert view.figures["slices changed"] == before.shape[2] - 1
