@@ -9,10 +9,12 @@ from eda_cli.version import __version__
 
 if TYPE_CHECKING:
     from eda_cli.batch.run import restore_many
+    from eda_cli.jobs.job import Outcome
     from eda_cli.restore import bfc, mar, restore_file, shadow
 
 __all__ = [
     "EdaError",
+    "Outcome",
     "Settings",
     "UnsuitableError",
     "__version__",

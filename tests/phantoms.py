@@ -7,6 +7,7 @@ import numpy as np
 
 from eda_cli.geometry import LPS_TO_RAS
 from eda_cli.simulation import cases, phantoms
+from eda_cli.simulation.shadow import DAYLIGHT, shade
 
 CT_AFFINE = LPS_TO_RAS @ np.diag([1.5, 1.5, 25, 1])
 
@@ -33,8 +34,8 @@ def pelvis_with_screws():
 def shadowed_paving(shape=(300, 400)):
     """The input, the truth and the shadow."""
     rng = np.random.default_rng(3)
-    case = cases.shadow_case(rng, phantoms.paving(rng, shape))
-    return phantoms.as_pixels(case.degraded), phantoms.as_pixels(case.truth), case.mask.numpy()
+    lit, matte = phantoms.paving(rng, shape), phantoms.tree_shadow(rng, shape)
+    return phantoms.as_pixels(shade(lit, matte, DAYLIGHT)), phantoms.as_pixels(lit), matte.numpy() > 0.5
 
 
 def save(path, voxels, affine=None):

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from eda_cli.cli.options import Device, Precision, TaskName, Threads
 from eda_cli.cli.text import say
-from eda_cli.settings import DEFAULTS
+from eda_cli.settings import DEFAULTS, Settings
 
 if TYPE_CHECKING:
     from eda_cli.training.checkpoint import Run
@@ -43,6 +43,7 @@ def train(
     from eda_cli.training.recipe import read_recipe
     from eda_cli.training.train import OBJECTIVES, train
 
+    Settings(precision=precision, threads=threads)  # refuses wrong values
     torch.set_num_threads(threads or torch.get_num_threads())
     if start is not None:
         start = catalog.model_folder(task.value, None if start == Path("bundled") else start)

@@ -12,6 +12,7 @@ from eda_cli.image import Image
 from eda_cli.report import drawing, views
 from eda_cli.settings import Settings
 from eda_cli.simulation import cases, phantoms
+from eda_cli.simulation.shadow import DAYLIGHT, shade
 
 TILE = 260
 
@@ -39,7 +40,7 @@ def _bfc(rng: np.random.Generator, settings: Settings) -> Shown:
 
 
 def _mar(rng: np.random.Generator, settings: Settings) -> Shown:
-    case = cases.metal_case(rng, phantoms.pelvis_slice(rng, 512)[None], 0.75, 1, ["hip", "fan"])
+    case = cases.metal_case(rng, phantoms.pelvis_slice(rng, 512)[None], 0.75, 1, ["screws", "fan"])
     before, truth, metal = case.degraded.numpy(), case.truth.numpy(), case.mask.numpy()
     after = restore.mar(before.T, LPS_TO_RAS, settings=settings)
     first, second = (measures.metal_scores(hu, truth, metal)["body_mae_hu"] for hu in (before, after.voxels.T))
@@ -48,11 +49,11 @@ def _mar(rng: np.random.Generator, settings: Settings) -> Shown:
 
 
 def _shadow(rng: np.random.Generator, settings: Settings) -> Shown:
-    case = cases.shadow_case(rng, phantoms.paving(rng, (480, 640)))
-    before, truth = phantoms.as_pixels(case.degraded), phantoms.as_pixels(case.truth)
+    lit, matte = phantoms.paving(rng, (480, 640)), phantoms.tree_shadow(rng, (480, 640))
+    before, truth = phantoms.as_pixels(shade(lit, matte, DAYLIGHT)), phantoms.as_pixels(lit)
     after = restore.shadow(before, settings=settings)
     first, second = (
-        measures.shadow_scores(p, truth, case.mask.numpy())["lab_error_shadow"] for p in (before, after.pixels)
+        measures.shadow_scores(p, truth, matte.numpy() > 0.5)["lab_error_shadow"] for p in (before, after.pixels)
     )
     return Shown(
         "shadow", "Lab error in the shadow", first, second, views.shadow_view(before, after.pixels, after.shadow)

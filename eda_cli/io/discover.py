@@ -9,7 +9,7 @@ from eda_cli.io import bids
 from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, scan_module, suffix_of
 from eda_cli.io.guards import reading
 from eda_cli.io.sidecar import sidecar_of
-from eda_cli.io.source import Source
+from eda_cli.io.source import UNREADABLE, Source
 
 _TEMPORARY = (".part", ".tmp", ".crdownload", "~")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
@@ -36,7 +36,9 @@ def _find_in_tree(root: Path) -> list[Source]:
     sources: dict[Path, Source] = {}
     dicom_files, other_files = [], []
     for path in _walk(root, set()):
-        if is_dicom(path):
+        if isinstance(path, Source):
+            sources[path.path] = path
+        elif is_dicom(path):
             dicom_files.append(path)
         elif format_of(path) and not path.name.endswith(_TEMPORARY):
             source = _file_source(path)
@@ -53,17 +55,23 @@ def _find_in_tree(root: Path) -> list[Source]:
     return sorted(found, key=lambda source: (source.path, source.name))
 
 
-def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path]:
+def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path | Source]:
+    """The files, and a failed source for each subfolder that cannot be listed."""
     real = folder.resolve()
     if real in ancestors:  # a link back up the tree
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name in _SYSTEM_FOLDERS:
+    for name in sorted(entry.name for entry in os.scandir(folder)):
+        path = folder / name
+        if name.startswith(".") or name in _SYSTEM_FOLDERS:
             continue
-        if entry.is_dir():
-            yield from _walk(folder / entry.name, ancestors | {real})
-        elif entry.is_file() or not Path(entry).exists():  # a dangling link is an image that is missing
-            yield folder / entry.name
+        try:
+            with reading(path):
+                if path.is_dir():
+                    yield from _walk(path, ancestors | {real})
+                elif path.is_file() or not path.exists():  # a dangling link is an image that is missing
+                    yield path
+        except EdaError as error:
+            yield Source(path, (path,), UNREADABLE, "", name, problem=str(error))
 
 
 def is_dicom(path: Path) -> bool:

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+UNREADABLE = "unreadable"
+"""The format of a folder that cannot be listed, and may hold any image."""
+
 
 @dataclass(frozen=True)
 class Source:

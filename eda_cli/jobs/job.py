@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from eda_cli.io import PHOTO_FORMATS, Source
+from eda_cli.io.source import UNREADABLE
 from eda_cli.settings import Settings, Task
 
 AnyPath = str | PathLike[str]
@@ -53,6 +54,8 @@ def up_to_date(job: Job, preview: Any = None) -> Outcome:
 
 def why_unsuitable(task: Task, source: Source, settings: Settings, was_named: bool) -> str | None:
     """What the header or the name alone shows."""
+    if source.format == UNREADABLE:
+        return None
     is_picture = source.format in PHOTO_FORMATS
     if task == "shadow":
         return None if is_picture else f"it is a {source.format} scan; shadow takes PNG, JPEG and TIFF photos"

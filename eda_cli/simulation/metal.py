@@ -38,7 +38,7 @@ def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
         scatter=10 ** rng.uniform(-4, -1.4),
         focal_blur=rng.random() * chance(rng, 0.8),
         slice_fill=rng.uniform(0.85, 1) if chance(rng, 0.1) else 1,
-        softness=3 * rng.random(),
+        softness=rng.uniform(3, 9) if chance(rng, 0.3) else rng.uniform(0, 3),
     )
 
 

@@ -71,6 +71,13 @@ def paving(rng: Rng, shape: tuple[int, int]) -> Tensor:
     return (stones[y.int(), x.int()].movedim(-1, 0) * (1 - 0.4 * joints) * (1 + grain)).clamp(0, 1)
 
 
+def tree_shadow(rng: Rng, shape: tuple[int, int]) -> Tensor:
+    """The share of sunlight that a trunk and its crown block."""
+    y, x = coordinates(shape)
+    crown = (x - 0.2) ** 2 + (y + 0.25) ** 2 + 0.07 * clouds(rng, 14, shape) < 0.3
+    return blurred(crown | ((x + 0.45 * y - 0.1).abs() < 0.07) & (y > 0), max(shape) / 250)
+
+
 def as_pixels(photo: Tensor, dtype: Any = np.uint8) -> np.ndarray:
     """(channel, row, column) from 0 to 1, as a file holds it."""
     return (photo.permute(1, 2, 0) * np.iinfo(dtype).max).round().numpy().astype(dtype, order="C")

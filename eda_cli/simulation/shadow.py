@@ -22,6 +22,9 @@ class Lighting:
     """Glare and contrast curves lift or crush the darkest tones."""
 
 
+DAYLIGHT = Lighting(torch.tensor([1.9, 1.75, 1.5]), 2.2)
+
+
 def draw_lighting(rng: Rng) -> Lighting:
     skylight = torch.tensor([1, 0, -1.4]) * rng.uniform(-0.05, 0.2)
     depth = rng.uniform(0.4, 2.9) * (1 + skylight + 0.02 * normal(rng, 3))
@@ -30,9 +33,11 @@ def draw_lighting(rng: Rng) -> Lighting:
 
 def draw_matte(rng: Rng, shape: tuple[int, int]) -> Tensor:
     """The share of the direct light that is blocked at each pixel. The penumbra widens away from the occluder."""
-    scale = min(2 * MATTE_SIDE / max(shape), 1)
+    penumbra = log_uniform(rng, 0.2, 6)
+    side = MATTE_SIDE if penumbra > 0.7 and max(shape) <= MATTE_SIDE else 2 * MATTE_SIDE  # hard edges need sub-pixels
+    scale = side / max(shape)
     canvas = (max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1))
-    silhouette, width = draw_silhouette(rng, canvas), log_uniform(rng, 0.5, 6) * max(canvas) / MATTE_SIDE
+    silhouette, width = draw_silhouette(rng, canvas), penumbra * side / MATTE_SIDE
     near, far = blurred(silhouette, width), blurred(silhouette, width * rng.uniform(1, 2.2))
     matte = torch.lerp(near, far, (1.5 * clouds(rng, 3, canvas)).sigmoid())
     return F.interpolate(matte[None, None], size=shape, mode="bilinear")[0, 0]

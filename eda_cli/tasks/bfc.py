@@ -19,6 +19,7 @@ from eda_cli.tasks.values import describe_range, looks_like_ct, looks_signed, va
 FEWEST_VOXELS = 64
 BODY, FOREGROUND, SIGNAL = 0.15, 0.25, 0.04  # thresholds, as shares of the typical intensity
 STRAY = 2.5  # times the 99.8th percentile
+BRIGHTEST = 0.8  # of the brightest volume's signal
 BOX_MARGIN = 0.05
 # A network repeats its own mistakes unless each step shows it the scan from another side.
 MIRRORS: tuple[Mirror, ...] = (
@@ -46,7 +47,7 @@ def correct_bias(
 ) -> BiasCorrection:
     """`guide` is another scan on the same grid to take the field from, such as the first echo."""
     _check_is_magnitude(image.voxels)
-    volume = _mean_volume((guide or image).voxels)
+    volume = _volume_to_fit((guide or image).voxels)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
     order = np.argsort(volume.strides)[::-1].tolist()
     intensity = torch.from_numpy(volume.transpose(order)).to(model.device)
@@ -96,9 +97,17 @@ def _check_has_signal(intensity: Tensor, masked: bool) -> None:
         raise EdaError(f"{count} voxels{where} are above zero, and a fit needs {FEWEST_VOXELS}; check the {what}")
 
 
-def _mean_volume(voxels: np.ndarray) -> np.ndarray:
-    """A fresh float32 volume. In a series the brightest volumes (b = 0, the first echo) count most."""
-    return voxels.astype(np.float32) if voxels.ndim == 3 else voxels.mean(3, dtype=np.float32)
+def _volume_to_fit(voxels: np.ndarray) -> np.ndarray:
+    """A fresh float32 volume. Of a series, the mean of the brightest volumes: b = 0, or the first echo."""
+    if voxels.ndim == 3:
+        return voxels.astype(np.float32)
+    volumes = np.moveaxis(voxels, 3, 0)
+    signal = np.array([volume.sum(dtype=np.float64, where=np.isfinite(volume) & (volume > 0)) for volume in volumes])
+    brightest = np.flatnonzero(signal >= BRIGHTEST * signal.max())
+    total = np.zeros_like(volumes[0], dtype=np.float32)
+    for index in brightest:
+        total += volumes[index]
+    return total / np.float32(len(brightest))
 
 
 def _in_typical_units(intensity: Tensor) -> Tensor:

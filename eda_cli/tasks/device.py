@@ -23,8 +23,6 @@ def choose_devices(name: str) -> list[torch.device]:
 
 def choose_precision(name: str, device: torch.device) -> str:
     """`auto` takes bfloat16 only where the hardware has it: emulated, it is slower than float32."""
-    if name not in ("auto", "float32", "bfloat16"):
-        raise EdaError(f"the precision must be auto, float32 or bfloat16, got {name!r}")
     if name != "auto":
         return name
     return "bfloat16" if _has_bfloat16(device) else "float32"

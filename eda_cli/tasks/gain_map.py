@@ -76,5 +76,5 @@ def _edge_slope(log_gain: np.ndarray, brightness: np.ndarray) -> np.ndarray:
     variance = mean(guide * guide) - mean(guide) ** 2
     slope = (mean(guide * log_gain) - mean(guide) * mean(log_gain)) / (variance + 0.002)
     near, wide = (cv2.morphologyEx(log_gain.mean(2), cv2.MORPH_GRADIENT, kernel) for kernel in (NEAR, WIDE))
-    sharpness = cv2.dilate((4 * (near / (wide + 0.05) - 0.45)).clip(0, 1), NEAR)
+    sharpness = cv2.dilate((4 * (near / (wide + 0.05) - 0.55)).clip(0, 1), NEAR)
     return slope.clip(-1.5, 0) * sharpness[..., None]

@@ -1,6 +1,7 @@
 """Finding the metal in CT slices."""
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.tasks.ct_slices import AIR_HU, outside_view
@@ -13,6 +14,10 @@ EDGE_HU = 1500
 """A slice that only grazes the metal is this bright beside the slices that cut it."""
 SURE = 2.0
 """The logit that some pixel must reach for a slice to count as having metal."""
+
+
+def dilated(mask: Tensor, pixels: int) -> Tensor:
+    return F.max_pool2d(mask.float(), 2 * pixels + 1, 1, pixels) > 0
 
 
 def find_metal(slices: np.ndarray, model: Model, padding: tuple[float, float] | None) -> np.ndarray:

@@ -56,7 +56,8 @@ def _log_gains(small: np.ndarray, mask: np.ndarray | None, model: Model) -> np.n
     """(view, row, column, channel)."""
     rgb = torch.from_numpy(small).to(model.device).permute(2, 0, 1).expand(3, -1, -1)
     condition = shadow_condition(rgb, None if mask is None else torch.from_numpy(mask)[None])
-    restored = model.restore(*(torch.stack([plane.flip(view) for view in VIEWS]) for plane in (rgb, condition)))
+    images, conditions = (torch.stack([plane.flip(view) for view in VIEWS]) for plane in (rgb, condition))
+    restored = model.restore(images, conditions)
     gains = torch.stack([to_log(image.flip(view)) - to_log(rgb) for image, view in zip(restored, VIEWS, strict=True)])
     gains = gains if small.shape[2] == 3 else gains.mean(1, keepdim=True)
     return gains.permute(0, 2, 3, 1).contiguous().cpu().numpy()

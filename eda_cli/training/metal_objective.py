@@ -15,7 +15,7 @@ from eda_cli.simulation.draws import Rng, chance, clouds, log_uniform, pick_poin
 from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
 from eda_cli.simulation.metal import BEAMS, draw_acquisition, metal_artifact, quantum_noise
 from eda_cli.tasks.ct_slices import axial_axis, check_is_hu
-from eda_cli.tasks.metal_mask import METAL_HU
+from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU, dilated
 from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, pick, root_mean_square, smooth_absolute
 
@@ -69,7 +69,7 @@ class MetalObjective(Objective):
             "artifact": (degraded.clamp(*HU_WINDOW) - clean).abs(),
             "lesions": _lesions(rng, side) * (clean > -200) * ~mask,
             "detector_input": degraded if has_metal else clean,
-            "detector_target": ((metal > 0.5) | (metal > 0.02) & (degraded > METAL_HU)).float() * has_metal,
+            "detector_target": _as_displayed(metal, degraded).float() * has_metal,
         }
 
     def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor:
@@ -94,6 +94,11 @@ class MetalObjective(Objective):
         return recent[seed, number]
 
 
+def _as_displayed(metal: Tensor, hu: Tensor) -> Tensor:
+    """The metal as a reader sees it: its own bright pixels, and the glare right beside them."""
+    return (metal > 0.5) & (hu > EDGE_HU) | dilated(metal > 0.1, 1) & (hu >= METAL_HU)
+
+
 def _given_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
     assert item.degraded is not None and item.mask is not None
     position = rng.integers(len(item.clean))
@@ -108,11 +113,12 @@ def _simulated_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
     metal, material = place_implant(rng, clean, pixel_mm, str(rng.choice(IMPLANT_KINDS, p=KIND_SHARES)))
     scan = draw_acquisition(rng, str(rng.choice(BEAMS)))
     path_mm = pixel_mm * (rng.uniform(0.45, 1) if chance(rng, 0.3) else 1)  # a smaller patient, or a harder beam
-    degraded = clean + metal_artifact(rng, clean, metal * rng.uniform(0.55, 1), material, path_mm, scan)
+    density = rng.uniform(0.55, 1) if chance(rng, 0.75) else log_uniform(rng, 0.2, 0.55)  # thick slices dilute it
+    degraded = clean + metal_artifact(rng, clean, metal * density, material, path_mm, scan)
     low, high = (-1024 if chance(rng, 0.65) else -3000), rng.choice([3071, 3071, 3071, 4095, 30_000])
     clean, degraded = clean.clamp(low, high), degraded.clamp(low, high)
-    reach = int(rng.choice([0, 0, 0, 1, 1, 4]))  # users' masks run from the bare metal to all of its glare
-    near = F.max_pool2d(metal[None], 2 * reach + 1, 1, reach)[0] > 0
+    reach = int(rng.choice([0, 0, 0, 1, 2, 3]))  # users' masks run from the bare metal to all of its glare
+    near = dilated(metal[None] > 0, reach)[0]
     mask = (metal > 0.5) | (near & (degraded > METAL_HU) & (reach > 0 or chance(rng, 0.4)))
     return clean, degraded, mask, metal
 
@@ -126,12 +132,12 @@ def _clean_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, float]:
     hu = random_view(rng, plane[None], size, zoom, rng.uniform(0, 6.3), 0.1, "zeros")[0] - 1000
     pixel_mm = float(np.clip(np.linalg.norm(item.affine[:3, 0]) * zoom * side / size, 0.3, 4))
     if chance(rng, 0.35):  # enamel, cortical bone at a low voltage, and contrast agent: bright, but not metal
-        hu = hu + (hu - 250).clamp(min=0) * (rng.uniform(2300, 3300) / hu.max().clamp(min=1100) - 1).clamp(min=0)
+        hu = hu + (hu - 250).clamp(min=0) * (rng.uniform(2200, 3100) / hu.max().clamp(min=1100) - 1).clamp(min=0)
     if chance(rng, 0.15):
         row, column = pick_point(rng, ((hu > 0) & (hu < 300)).float())
         vein = Piece((row, column), rng.uniform(3, 8) / pixel_mm, log_uniform(rng, 1, 4), rng.uniform(0, 3.2))
         pool = F.avg_pool2d(F.avg_pool2d(vein.coverage(size)[None], 3, 1, 1), 3, 1, 1)[0]
-        hu = hu + pool * rng.uniform(1200, 2700) * (1 + 0.15 * clouds(rng, size // 8, hu.shape))
+        hu = hu + pool * rng.uniform(1200, 2500) * (1 + 0.15 * clouds(rng, size // 8, hu.shape))
     if chance(rng, 0.75):
         hu = hu + quantum_noise(rng, hu, pixel_mm, log_uniform(rng, 4, 70))
     return hu, pixel_mm
@@ -167,6 +173,8 @@ def _detector_loss(batch: Batch, model: Model) -> Tensor:
     hu, target = batch["detector_input"], batch["detector_target"]
     with model.computing():
         logits = model.network.detector(hu)
-    doubtful = (hu > 1500) | (target > 0)
-    loss = F.binary_cross_entropy_with_logits(logits, target, doubtful.float(), reduction="none").flatten(1).sum(1)
+    doubtful = hu > EDGE_HU - 300
+    loss = (
+        F.binary_cross_entropy_with_logits(logits, target, doubtful * (1 + target), reduction="none").flatten(1).sum(1)
+    )
     return 0.2 * (loss / (doubtful.flatten(1).sum(1) + 50)).mean()

@@ -275,3 +275,19 @@ def test_the_clinical_example_restores_a_study_that_has_only_ct(tmp_path):
     environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run([script, "study", "out"], cwd=tmp_path, env=environment, check=False)
     assert len(list(tmp_path.glob("out/mar/*.dcm"))) == len(list(tmp_path.glob("study/*")))
+
+
+def test_an_unreadable_folder_or_a_link_loop_fails_alone(eda, monkeypatch):
+    save(Path("in/scan.nii"), SCAN)
+    Path("in/locked").mkdir()
+    Path("in/loop.nii").symlink_to("loop.nii")
+    listing = os.scandir
+
+    def scandir(folder):  # root may read any folder
+        if str(folder).endswith("locked"):
+            raise PermissionError(13, "Permission denied")
+        return listing(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    result = eda("bfc", "in", "-o", "out", "--json", *QUICK)
+    assert statuses(result) == {"in/scan.nii": "done", "in/locked": "failed", "in/loop.nii": "failed"}

@@ -90,11 +90,12 @@ def test_mask_limits_the_fit_but_not_the_correction():
     assert result.field[BODY & ~mask].std() > 0.02
 
 
-def test_a_series_shares_one_field():
-    result = eda_cli.bfc(np.stack([SCAN, SCAN / 2], 3), settings=QUICK)
+def test_a_series_shares_the_field_of_its_brightest_volume():
+    series = np.stack([SCAN[::-1] / 3, SCAN], 3)
+    result = eda_cli.bfc(series, np.eye(4), settings=QUICK)
     assert result.field.shape == SCAN.shape
-    np.testing.assert_allclose(result.voxels[..., 0], 2 * result.voxels[..., 1], rtol=1e-6)
-    assert disagreement(result.field, reference().field) < 0.002
+    np.testing.assert_allclose(result.voxels * result.field[..., None], series, rtol=1e-6)
+    assert np.array_equal(result.field, eda_cli.bfc(SCAN, np.eye(4), settings=QUICK).field)
 
 
 @pytest.mark.parametrize("cut", [np.s_[:, :, 28], np.s_[:, 26:30]], ids=["slice", "slab"])

@@ -10,7 +10,7 @@ from scipy import ndimage
 import eda_cli
 from eda_cli import EdaError, Settings
 from eda_cli.simulation import phantoms
-from eda_cli.simulation.shadow import Lighting, shade
+from eda_cli.simulation.shadow import DAYLIGHT, shade
 from tests.phantoms import shadowed_paving
 
 PHOTO, TRUTH, SHADOW = shadowed_paving()
@@ -31,7 +31,7 @@ def with_discs(shape, centres, radius):
     discs = [np.hypot(rows - row, columns - column) < radius for row, column in centres]
     matte = torch.from_numpy(ndimage.gaussian_filter(np.any(discs, 0).astype(np.float32), 1))
     return (
-        phantoms.as_pixels(shade(truth, matte, Lighting(torch.tensor([1.7, 1.6, 1.4]), 2.2))),
+        phantoms.as_pixels(shade(truth, matte, DAYLIGHT)),
         phantoms.as_pixels(truth),
         discs,
     )

@@ -1,0 +1,65 @@
+"""The do-no-harm checks, on real images. Usage: harm.py mar|shadow FOLDER [MODEL]
+
+mar: each scan with metal under FOLDER. shadow: each photo under FOLDER, taken to be free of shadows.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+import eda_cli
+from eda_cli import io
+from eda_cli.evaluation.measures import psnr
+
+FAR_MM, LESION_RADIUS_MM, LESION_HU, LESIONS = 50, 5, 30, 12
+TISSUES = {"fat": (-150, -50), "muscle": (20, 90), "bone": (250, 2000)}
+
+
+def check_scan(image, settings):
+    hu = image.voxels.astype(np.float32)
+    result = eda_cli.mar(hu, image.affine, settings=settings)
+    slices = np.flatnonzero(result.metal.any((0, 1)))
+    if not slices.size:
+        return "no metal", f"{np.count_nonzero(result.voxels != hu)} voxels changed"
+    distance = np.zeros_like(hu)
+    for index in slices:
+        distance[..., index] = ndimage.distance_transform_edt(~result.metal[..., index], image.spacing[:2])
+    # Classes by the smoothed mean of both images: by the input's own noise, any denoising would look like a shift.
+    smooth, far = ndimage.gaussian_filter((hu + result.voxels) / 2, (1.5, 1.5, 0)), distance > FAR_MM
+    classes = {name: far & (smooth > low) & (smooth < high) for name, (low, high) in TISSUES.items()}
+    shifts = [f"{name} {(result.voxels - hu)[where].mean():+.1f} HU" for name, where in classes.items() if where.any()]
+    sites = np.argwhere(ndimage.binary_erosion(far & (np.abs(smooth) < 200), np.ones((15, 15, 1))))
+    chosen = np.random.default_rng(0).choice(sites, LESIONS)
+    kept = [lesion_kept(image, hu[..., z], result, (x, y, z), settings) for x, y, z in chosen]
+    return f"{slices.size} slices", *shifts, f"lesion contrast {min(kept):.0%} at worst, {np.mean(kept):.0%} on average"
+
+
+def lesion_kept(image, plane, result, site, settings):
+    x, y = np.indices(plane.shape)
+    radius = np.hypot(x - site[0], y - site[1]) * image.spacing[0]
+    lesion, ring = radius <= LESION_RADIUS_MM, (radius > 1.5 * LESION_RADIUS_MM) & (radius < 2.5 * LESION_RADIUS_MM)
+    metal = result.metal[..., site[2]]
+    restored = eda_cli.mar(plane + LESION_HU * lesion, image.affine, metal_mask=metal, settings=settings).voxels
+    change = restored - result.voxels[..., site[2]]
+    return (change[lesion].mean() - change[ring].mean()) / LESION_HU
+
+
+def check_photos(sources, settings):
+    photos = (io.read_photo(source).pixels for source in sources)
+    scores = np.array(
+        [psnr(eda_cli.shadow(p, settings=settings).pixels / 1.0, p, np.iinfo(p.dtype).max) for p in photos]
+    )
+    print(
+        f"of {len(scores)} photos, {np.mean(scores > 40):.0%} stay above 40 dB and {np.isinf(scores).mean():.0%} are exact"
+    )
+
+
+if __name__ == "__main__":
+    task, sources, settings = sys.argv[1], io.find_sources(Path(sys.argv[2])), eda_cli.Settings(None, *sys.argv[3:])
+    if task == "shadow":
+        check_photos(sources, settings)
+    else:
+        for source in sources:
+            print(source.path.name, *check_scan(io.read_image(source), settings), sep="; ")
