@@ -3,7 +3,8 @@
 import math
 import os
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
@@ -12,6 +13,7 @@ from typer import Argument, Option
 
 from eda_cli.cli.options import Device, Precision, TaskName, Threads
 from eda_cli.cli.text import say
+from eda_cli.errors import EdaError
 from eda_cli.settings import DEFAULTS, Settings
 
 if TYPE_CHECKING:
@@ -62,7 +64,7 @@ def train(
         elif not bar and run.step % LINE_EVERY == 0:
             say(progress)
 
-    with bar or nullcontext():
+    with bar or nullcontext(), _explaining_stops(output):
         run = train(
             chosen,
             data,
@@ -77,6 +79,19 @@ def train(
         )
     if is_first:
         say(_summary(run, steps, unit, f"eda {task.value} --model {output}"))
+
+
+@contextmanager
+def _explaining_stops(folder: Path) -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Interrupted; the same command resumes from the last checkpoint in {folder}.")
+        raise
+    except (torch.OutOfMemoryError, MemoryError) as error:
+        raise EdaError("training ran out of memory; lower batch in the recipe, and train into a new folder") from error
 
 
 def _summary(run: "Run", steps: int, unit: str, usage: str) -> str:

@@ -35,12 +35,17 @@ def evaluate(comparison: Comparison) -> list[dict[str, Any]]:
     """A row for each case and method, and their means where there are several cases."""
     if not (comparison.truth or comparison.labels) or (comparison.labels and comparison.task != "bfc"):
         raise EdaError("there is nothing to compare with; give --truth or, for bfc, --labels")
+    if comparison.tissues[0] == comparison.tissues[1]:
+        raise EdaError(f"--tissues names {comparison.tissues[0]} twice; give two different labels")
     rows: list[dict[str, Any]] = []
     for name, case in _cases(comparison):
         if case.with_peer and (not case.input or case.task == "shadow"):
             raise EdaError("--peer needs --input, and exists for bfc (N4) and mar (linear interpolation)")
         methods, score = (_photo_case if case.task == "shadow" else _scan_case)(case)
-        rows += [{"case": name, "method": method} | score(values) for method, values in methods.items()]
+        try:
+            rows += [{"case": name, "method": method} | score(values) for method, values in methods.items()]
+        except EdaError as error:
+            raise EdaError(f"cannot score {case.result}: {error}") from error
     if len({row["case"] for row in rows}) > 1:
         rows += [_mean([row for row in rows if row["method"] == m]) for m in dict.fromkeys(r["method"] for r in rows)]
     return rows
@@ -58,6 +63,8 @@ def _cases(comparison: Comparison) -> Iterator[tuple[str, Comparison]]:
     if not truths:
         yield comparison.result.name, comparison
         return
+    if comparison.input or comparison.mask:
+        raise EdaError(f"the cases in {comparison.truth} bring their own _input and _mask; drop --input and --mask")
     results = cases_in(comparison.result)
     for name, roles in truths.items():
         result = results.get(name, {}).get("input") or results.get(name, {}).get("")
@@ -103,9 +110,13 @@ def _scan_case(case: Comparison) -> tuple[dict[str, np.ndarray], Scorer]:
 def _metal_case(
     case: Comparison, grid: Image, methods: dict[str, np.ndarray], truth: Any, mask: np.ndarray | None
 ) -> tuple[dict[str, np.ndarray], Scorer]:
-    from eda_cli.tasks.ct_slices import as_slices
+    from eda_cli.tasks.ct_slices import as_slices, check_is_hu
     from eda_cli.tasks.metal_mask import METAL_HU
 
+    try:
+        check_is_hu(truth)
+    except EdaError as error:
+        raise EdaError(f"{case.truth}: {error}") from error
     methods = {name: as_slices(voxels, grid)[0] for name, voxels in methods.items()}
     metal = methods.get("input", methods["result"]) >= METAL_HU if mask is None else as_slices(mask, grid)[0]
     if case.with_peer:

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from eda_cli.errors import EdaError
+
 CT_RANGE = (-1000, 1604)  # SynDeepLesion's window
 SSIM_WINDOW = 7
 
@@ -33,10 +35,15 @@ def ssim_map(result: np.ndarray, truth: np.ndarray, data_range: float, axes: tup
 def bias_scores(result: np.ndarray, truth: np.ndarray, body: np.ndarray | None) -> Scores:
     """In the body, and blind to the overall gain, which no method can know."""
     result, truth = (np.nan_to_num(volume.astype(np.float32)) for volume in (result, truth))
+    if not (truth > 0).any():
+        raise EdaError("the truth has nothing above zero; give an MR magnitude image")
     if body is None:
         body = truth > 0.25 * np.square(truth).mean() / truth.mean()
-    body = body & (truth > 0) & (result > 0)
-    log_ratio = np.log(result[body] / truth[body])
+    body = body & (truth > 0)
+    has_ratio = body & (result > 0)  # voxels that a method wiped out still count in PSNR and SSIM
+    if not has_ratio.any():
+        raise EdaError("no voxel of the body is above zero in both images; check the result and the mask")
+    log_ratio = np.log(result[has_ratio] / truth[has_ratio])
     result, peak = result / np.exp(log_ratio.mean()), float(truth[body].max())
     return {
         "field_error_pct": 100 * float(log_ratio.std()),
@@ -48,6 +55,8 @@ def bias_scores(result: np.ndarray, truth: np.ndarray, body: np.ndarray | None) 
 def tissue_scores(result: np.ndarray, labels: np.ndarray, tissues: tuple[int, int]) -> Scores:
     """The coefficient of variation of two tissues, and their coefficient of joint variation."""
     first, second = (result[(labels == tissue) & np.isfinite(result)].astype(np.float64) for tissue in tissues)
+    if not (first.any() and second.any()):
+        raise EdaError("one of the two tissues has no signal; check the labels, or name others with --tissues")
     return {
         f"cv_{tissues[0]}": first.std() / first.mean(),
         f"cv_{tissues[1]}": second.std() / second.mean(),
@@ -60,8 +69,11 @@ def metal_scores(result: np.ndarray, truth: np.ndarray, metal: np.ndarray | None
     metal = np.zeros(truth.shape, bool) if metal is None else metal
     chosen = metal.any((1, 2)) if metal.any() else slice(None)
     tissue, width = ~metal[chosen], CT_RANGE[1] - CT_RANGE[0]
-    result, truth = ((v[chosen].astype(np.float32).clip(*CT_RANGE) - CT_RANGE[0]) * tissue for v in (result, truth))
+    result, truth = (np.nan_to_num(v[chosen].astype(np.float32), nan=CT_RANGE[0]) for v in (result, truth))
+    result, truth = ((v.clip(*CT_RANGE) - CT_RANGE[0]) * tissue for v in (result, truth))
     error = (result - truth)[tissue & (truth > 500)]
+    if not error.size:
+        raise EdaError("no tissue lies outside the metal; check the truth, and that the mask marks only metal")
     return {
         "psnr_db": psnr(result, truth, width),
         "ssim": float(ssim_map(result, truth, width, (1, 2)).mean()),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eda_cli.errors import EdaError
 from eda_cli.image import Image
 
 N4_SHRINK = 4
@@ -18,7 +19,10 @@ def n4(image: Image) -> np.ndarray:
     scan.SetSpacing([image.spacing[axis] for axis in long_axes])
     factors = [int(np.clip(volume.shape[axis] // 4, 1, N4_SHRINK)) for axis in long_axes]
     corrector = sitk.N4BiasFieldCorrectionImageFilter()
-    corrector.Execute(sitk.Shrink(scan, factors), sitk.Shrink(sitk.OtsuThreshold(scan, 0, 1, 200), factors))
+    try:
+        corrector.Execute(sitk.Shrink(scan, factors), sitk.Shrink(sitk.OtsuThreshold(scan, 0, 1, 200), factors))
+    except RuntimeError as error:
+        raise EdaError(f"N4 cannot fit this input ({str(error).strip().splitlines()[-1]}); drop --peer") from error
     return volume / np.exp(sitk.GetArrayFromImage(corrector.GetLogBiasFieldAsImage(scan))).T.reshape(volume.shape)
 
 

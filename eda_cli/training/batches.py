@@ -1,5 +1,7 @@
 """Batches by step number, so that any process can make any batch."""
 
+import os
+import signal
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -28,8 +30,13 @@ class Batches(Dataset[Batch]):
 
     def starting_at(self, step: int, workers: int) -> Iterator[Batch]:
         steps = range(step, self.objective.recipe.training.steps)
-        for batch in DataLoader(self, batch_size=None, sampler=steps, num_workers=workers):
+        for batch in DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, worker_init_fn=_end_quietly):
             yield on_device(batch, self.model.device)
+
+
+def _end_quietly(worker: int) -> None:
+    """A scheduler signals every process of a job, and torch would report the workers' end as a crash."""
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
 
 def validation_batches(objective: Objective, items: tuple[Item, ...], model: Model) -> list[Batch]:

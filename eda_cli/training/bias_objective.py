@@ -18,6 +18,7 @@ from eda_cli.simulation.bias_fields import draw_field
 from eda_cli.simulation.draws import Rng, chance, normal, pick_point
 from eda_cli.tasks.bfc import correct_bias
 from eda_cli.tasks.model import Model
+from eda_cli.tasks.values import looks_like_ct, value_sample
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, pick, root_mean_square
 
 LONGEST_SIDE = 144
@@ -41,11 +42,13 @@ class BiasObjective(Objective):
     Options = BiasOptions
 
     def prepare(self, item: Item, start: Model | None) -> Item:
-        if not item.clean.max() > item.clean.min().clamp(min=0):
+        if not all(each.max() > each.min().clamp(min=0) for each in (item.clean, item.degraded) if each is not None):
             raise EdaError("it is constant, or has nothing above zero")
         if item.is_labels:
             steps = tuple(slice(None, None, -(-side // (2 * LONGEST_SIDE))) for side in item.clean.shape)
             return replace(item, clean=mri.tissue_classes(item.clean[steps]))
+        if looks_like_ct(value_sample(item.clean.numpy())):
+            raise EdaError("it looks like CT, and bfc learns from MRI")
         shape = [min(side, LONGEST_SIDE) for side in item.clean.shape]
         clean = resize(item.clean.float().clamp(min=0), shape)
         if item.degraded is not None:

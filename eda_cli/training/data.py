@@ -1,8 +1,6 @@
 """Training data: finding it, naming what is wrong with it, and splitting it by subject."""
 
-import csv
 import hashlib
-import re
 from pathlib import Path
 
 import numpy as np
@@ -11,23 +9,25 @@ from torch import Tensor
 
 from eda_cli import io
 from eda_cli.errors import EdaError
-from eda_cli.image import Photo
+from eda_cli.geometry import describe_grid, onto_grid
+from eda_cli.image import Image, Photo
 from eda_cli.io.cases import cases_in
+from eda_cli.jobs.loading import check_mask_aspect
 from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Item, Objective
+from eda_cli.training.subjects import subjects_of
 
 LABEL_FOLDER, LABEL_SUFFIX = "labels", "_dseg"
 NAMED_FAULTS = 10
 
 
 def load_items(folder: Path, objective: Objective, start: Model | None, subjects_file: Path | None) -> list[Item]:
-    subjects = read_subjects(subjects_file) if subjects_file else {}
+    cases = _cases(folder)
+    subjects = subjects_of(cases, folder, subjects_file)
     items, faults = [], []
-    for name, sources in _cases(folder).items():
+    for name, sources in cases.items():
         try:
-            main = sources.get("truth") or next(iter(sources.values()))
-            subject = subjects.get(main.path.resolve()) or _subject_from_name(name, main)
-            items.append(objective.prepare(_read_case(objective.recipe.task, name, subject, sources), start))
+            items.append(objective.prepare(_read_case(objective.recipe.task, name, subjects[name], sources), start))
         except EdaError as error:
             faults.append(f"{name}: {error}")
     if faults:
@@ -54,15 +54,6 @@ def fingerprint(items: list[Item]) -> str:
     return _digest(repr([(item.name, item.subject, item.clean.shape) for item in items]))
 
 
-def read_subjects(path: Path) -> dict[Path, str]:
-    """A CSV table of `file`, relative to the table, and `subject` or `patient`."""
-    try:
-        rows = list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
-        return {(path.parent / row["file"]).resolve(): row.get("subject") or row["patient"] for row in rows}
-    except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
-        raise EdaError(f"cannot read {path} ({error}); give a UTF-8 CSV with the columns file,subject") from error
-
-
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
@@ -82,14 +73,6 @@ def _is_labels(name: str) -> bool:
     return LABEL_FOLDER in Path(name).parts[:-1] or name.endswith(LABEL_SUFFIX)
 
 
-def _subject_from_name(name: str, source: io.Source) -> str:
-    if bids := re.search(r"(?:^|/)(sub-[A-Za-z0-9]+)", name):
-        return bids[1]
-    if source.format == "dicom":
-        return Path(name).parts[0]
-    return name.partition("__")[0]
-
-
 def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]) -> Item:
     if "truth" not in sources:
         raise EdaError("it has no _truth file")
@@ -97,17 +80,30 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
     affine = None
     if task == "shadow":
         arrays = {role: as_tensor(io.read_photo(sources[role])) for role in ("truth", "input") if role in sources}
-        mask = mask_path and io.read_photo_mask(mask_path)
+        mask = io.read_photo_mask(mask_path) if mask_path else None
     else:
         images = {role: io.read_image(sources[role]) for role in ("truth", "input") if role in sources}
-        arrays = {role: first_volume(image.voxels) for role, image in images.items()}
-        mask, affine = mask_path and io.read_mask(mask_path, images["truth"]), images["truth"].affine
+        arrays = {role: first_volume(_on_grid_of(images["truth"], image)) for role, image in images.items()}
+        mask = io.read_mask(mask_path, images["truth"]) if mask_path else None
+        affine = images["truth"].affine
     if len({array.shape for array in arrays.values()}) > 1:
         raise EdaError("its _input and _truth differ in size")
     if not all(array.isfinite().all() for array in arrays.values()):
         raise EdaError("it holds NaN or infinite values")
+    if task == "shadow" and mask is not None and mask.shape != arrays["truth"].shape[1:]:
+        check_mask_aspect(mask, arrays["truth"].permute(1, 2, 0).numpy())
     mask_tensor = None if mask is None else torch.from_numpy(np.array(mask))
     return Item(name, subject, arrays["truth"], arrays.get("input"), mask_tensor, affine, _is_labels(name))
+
+
+def _on_grid_of(truth: Image, image: Image) -> np.ndarray:
+    """The two files of a pair may store their axes in another order or direction."""
+    voxels = image.voxels if image.voxels.ndim == 3 else image.voxels[..., 0]
+    aligned = voxels if image is truth else onto_grid(voxels, image.affine, truth.voxels.shape[:3], truth.affine)
+    if aligned is None:
+        grids = [describe_grid(each.voxels.shape[:3], each.affine) for each in (image, truth)]
+        raise EdaError(f"its _input has {grids[0]}, and its _truth has {grids[1]}")
+    return aligned
 
 
 def as_tensor(photo: Photo) -> Tensor:

@@ -30,6 +30,10 @@ class MetalOptions:
     crops_per_slice: int = 12
     """Simulating a slice costs more than learning from a crop, so each is used this often."""
 
+    def __post_init__(self) -> None:
+        if not 32 <= self.crop <= self.size:
+            raise ValueError(f"crop must be from 32 to size ({self.size}), got {self.crop}")
+
 
 class MetalObjective(Objective):
     losses = ("do-no-harm", "mask-weighted")
@@ -44,6 +48,7 @@ class MetalObjective(Objective):
         item = replace(item, affine=np.delete(image.affine, axis, 1))
         if item.degraded is None:
             return replace(item, clean=item.clean.movedim(axis, 0))
+        check_is_hu(item.degraded.numpy())
         mask = (item.degraded > METAL_HU if item.mask is None else item.mask).movedim(axis, 0)
         has_metal = mask.flatten(1).any(1)
         if not has_metal.any():
@@ -103,6 +108,12 @@ def _given_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
     assert item.degraded is not None and item.mask is not None
     position = rng.integers(len(item.clean))
     planes = torch.stack([item.clean[position] + 1000.0, item.degraded[position] + 1000.0, item.mask[position]])
+    if max(planes.shape[1:]) > size:  # a window around the metal, since a fixed corner may hold none
+        centre = pick_point(rng, planes[2])
+        top, left = (
+            max(min(at - size // 2, side - size), 0) for at, side in zip(centre, planes.shape[1:], strict=True)
+        )
+        planes = planes[:, top : top + size, left : left + size]
     planes = F.pad(planes.float(), (0, size - planes.shape[2], 0, size - planes.shape[1]))
     planes = (planes.flip(1) if chance(rng, 0.5) else planes).rot90(int(rng.integers(4)), (1, 2))
     return planes[0] - 1000, planes[1] - 1000, planes[2] > 0, planes[2]

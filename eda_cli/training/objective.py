@@ -12,7 +12,7 @@ from eda_cli.diffusion.forward import per_sample
 from eda_cli.errors import EdaError
 from eda_cli.simulation.draws import Rng
 from eda_cli.tasks.model import Model
-from eda_cli.training.recipe import Recipe
+from eda_cli.training.recipe import Recipe, check_settings
 
 Batch = dict[str, Tensor]
 """`clean`, `degraded` and `condition` in the network's space, and whatever the task's loss needs."""
@@ -56,7 +56,8 @@ class Objective(ABC):
             raise EdaError(f"the recipe's loss must be {' or '.join(self.losses)}, got {recipe.training.loss!r}")
         try:
             self.options = self.Options(**recipe.examples)
-        except TypeError as error:
+            check_settings(self.options)
+        except (TypeError, ValueError) as error:
             raise EdaError(f"the recipe's [examples] is wrong: {error}; docs/training.md lists the settings") from error
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Recipes: everything about a training run but its data, as TOML."""
 
+import math
 import tomllib
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
@@ -12,7 +13,8 @@ from eda_cli.errors import EdaError
 
 PAPER = "paper"
 CHOICES = {"optimiser": ("muon", "adam"), "decay": ("cosine", "plateau")}
-SHARES = ("ema", "from_input", "own_states", "validation_share")
+SHARES = ("ema", "from_input", "own_states")
+TYPES: dict[Any, str] = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,9 @@ class TrainingSettings:
     validate_every: int = 500
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            value = getattr(self, setting.name)
-            _require(setting.name, value, type(value) is setting.type or (type(value), setting.type) == (int, float))
-            if setting.name in CHOICES:
-                _require(setting.name, value, value in CHOICES[setting.name], " or ".join(CHOICES[setting.name]))
-            elif setting.name in SHARES:
-                _require(setting.name, value, 0 <= value <= 1, "from 0 to 1")
-            elif setting.name == "seed":
-                _require(setting.name, value, value >= 0, "0 or more")
-            elif setting.type is not str:
-                _require(setting.name, value, value > 0, "above 0")
+        check_settings(self)
+        shares = self.from_input + self.own_states
+        _require("from_input + own_states", shares, round(shares, 6) <= 1, "at most 1")
 
 
 @dataclass(frozen=True)
@@ -73,12 +67,32 @@ def read_recipe(task: str, path: Path | None = None, start: Path | None = None) 
             tables[name] = tables[name] | value if merges else value
     try:
         recipe = Recipe(training=TrainingSettings(**tables.pop("training")), **tables)
-        _require("sampler_steps", recipe.sampler_steps, recipe.sampler_steps in range(1, 101), "from 1 to 100")
+        steps = recipe.sampler_steps
+        _require("sampler_steps", steps, type(steps) is int and 1 <= steps <= 100, "a whole number from 1 to 100")
+        for name in ("network", "diffusion", "examples"):
+            _require(name, getattr(recipe, name), isinstance(getattr(recipe, name), dict), "a table")
+        _require("kind", recipe.network.get("kind"), isinstance(recipe.network.get("kind"), str), "text")
     except (TypeError, ValueError, KeyError) as error:
         raise EdaError(f"the recipe {path or start} is wrong: {error}; docs/training.md lists the settings") from error
     if recipe.task != task:
         raise EdaError(f"the recipe {path or start} is for {recipe.task}, not {task}; name another")
     return recipe
+
+
+def check_settings(settings: Any) -> None:
+    """The type and range of each field in a table's dataclass."""
+    for setting in fields(settings):
+        name, value = setting.name, getattr(settings, setting.name)
+        fits = type(value) is setting.type or (type(value), setting.type) == (int, float)
+        _require(name, value, fits, TYPES[setting.type])
+        if name in CHOICES:
+            _require(name, value, value in CHOICES[name], " or ".join(CHOICES[name]))
+        elif name in SHARES or name.endswith("_share"):
+            _require(name, value, 0 <= value <= 1, "from 0 to 1")
+        elif name == "seed":
+            _require(name, value, value >= 0, "0 or more")
+        elif setting.type in (int, float):
+            _require(name, value, 0 < value < math.inf, "above 0 and finite")
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -88,6 +102,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise EdaError(f"cannot read the recipe {path}: {error}; give a TOML file") from error
 
 
-def _require(name: str, value: object, holds: bool, rule: str = "of another type") -> None:
+def _require(name: str, value: object, holds: bool, rule: str) -> None:
     if not holds:
         raise ValueError(f"{name} must be {rule}, got {value!r}")

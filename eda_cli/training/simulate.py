@@ -18,6 +18,7 @@ from eda_cli.simulation import cases
 from eda_cli.simulation.draws import Rng
 from eda_cli.simulation.phantoms import as_pixels
 from eda_cli.tasks.ct_slices import as_slices, axial_axis, check_is_hu
+from eda_cli.tasks.values import describe_range, looks_like_ct, value_sample
 from eda_cli.training.data import as_tensor, first_volume
 
 
@@ -35,9 +36,7 @@ def simulate(simulation: Simulation, path: Path, folder: Path) -> Iterator[Path]
     task, known = simulation.task, cases.EFFECTS[simulation.task]
     if unknown := [effect for effect in simulation.effects if effect not in known]:
         raise EdaError(f"--with for {task} takes {', '.join(known)}; got {unknown[0]!r}")
-    for source in _sources(simulation, path):
-        place = source.path.parent if source.path.is_file() else source.path
-        stem = folder / (place.relative_to(path) if path.is_dir() else "") / stem_of(Path(source.name))
+    for stem, source in _by_stem(_sources(simulation, path), path, folder).items():
         sha256 = provenance.hash_files(source.files)
         original = io.read_photo(source) if task == "shadow" else io.read_image(source)
         for seed in range(simulation.seed, simulation.seed + simulation.count):
@@ -57,6 +56,17 @@ def _sources(simulation: Simulation, path: Path) -> list[io.Source]:
     if not selection.suitable:
         raise naming.nothing_suits(simulation.task, path, sources, selection, None)
     return selection.suitable
+
+
+def _by_stem(sources: list[io.Source], root: Path, folder: Path) -> dict[Path, io.Source]:
+    """Under the path that each one's cases start with."""
+    stems: dict[Path, io.Source] = {}
+    for source in sources:
+        place = source.path.parent if source.path.is_file() else source.path
+        stem = folder / (place.relative_to(root) if root.is_dir() else "") / stem_of(Path(source.name))
+        if (twin := stems.setdefault(stem, source)) is not source:
+            raise EdaError(f"the cases of {twin.path} and {source.path} would share their names; rename one")
+    return stems
 
 
 def _write(simulation: Simulation, seed: int, sha256: str, outputs: dict[str, Any], prefix: str) -> Path:
@@ -80,6 +90,8 @@ def _write(simulation: Simulation, seed: int, sha256: str, outputs: dict[str, An
 
 
 def _bias(rng: Rng, image: Any, effects: tuple[str, ...]) -> dict[str, Any]:
+    if looks_like_ct(value_sample(image.voxels)):
+        raise EdaError(f"this looks like CT ({describe_range(image.voxels)}); give an MRI, or simulate mar")
     case = cases.bias_case(rng, first_volume(image.voxels).float().nan_to_num(0, 0, 0), effects)
     volumes = {"truth": case.truth, "mask": case.mask, "field": case.field, "input": case.degraded}
     return {role: Image(np.asarray(volume), image.affine @ case.to_source) for role, volume in volumes.items()}

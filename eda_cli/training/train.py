@@ -18,9 +18,9 @@ from eda_cli.training.batches import Batches, validation_batches
 from eda_cli.training.bias_objective import BiasObjective
 from eda_cli.training.checkpoint import CHECKPOINT_FILE, Run, resume, save_checkpoint
 from eda_cli.training.data import fingerprint, load_items, split_by_subject
-from eda_cli.training.loop import Trainer
+from eda_cli.training.loop import Trainer, validation_error
 from eda_cli.training.metal_objective import MetalObjective
-from eda_cli.training.objective import Objective
+from eda_cli.training.objective import Batch, Item, Objective
 from eda_cli.training.optimisers import build_optimisers
 from eda_cli.training.recipe import Recipe
 from eda_cli.training.shadow_objective import ShadowObjective
@@ -63,11 +63,12 @@ def train(
         }
         optimisers = build_optimisers(model.network, recipe.training.optimiser, precision)
         run = Run(model.network, copy.deepcopy(model.network), optimisers, identity)
+        examples = _tried_validation(objective, validation, model)
         if resuming:
             resume(run, folder)
         elif team.rank == 0:
             save_checkpoint(run, folder)  # marks the folder as this run's
-        trainer = Trainer(run, model, objective, validation_batches(objective, validation, model), team, folder)
+        trainer = Trainer(run, model, objective, examples, team, folder)
         batches = Batches(objective, training, model, team.rank)
         trainer.train(batches, workers, deadline, report if team.rank == 0 else lambda run: None)
     return run
@@ -80,6 +81,21 @@ def _check_folder(folder: Path) -> bool:
     if folder.is_file() or any(folder.glob("[!.]*")):
         raise EdaError(f"{folder} exists, and holds no run to resume; train into a new folder")
     return False
+
+
+def _tried_validation(objective: Objective, items: tuple[Item, ...], model: Model) -> list[Batch]:
+    """Sizes that do not fit each other show only when the network runs, so run it before the folder is claimed."""
+    try:
+        batches = validation_batches(objective, items, model)
+        validation_error(model, objective, batches[:1])
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, ValueError, TypeError, IndexError) as error:
+        cause = str(error).partition("\n")[0]
+        raise EdaError(
+            f"the recipe's network cannot run on its examples ({cause}); check the sizes in [network] and [examples]"
+        ) from error
+    return batches
 
 
 def _new_model(recipe: Recipe, start: Model | None, device: torch.device, precision: str) -> Model:

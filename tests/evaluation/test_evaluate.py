@@ -53,3 +53,32 @@ def test_names_stay_text(eda):
     assert "=[red]1.png" in eda(*call).out
     assert next(csv.DictReader(eda(*call, "--format", "csv").out.splitlines()))["case"] == "'=[red]1.png"
     assert eda(*call[:3]).status == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("bfc zero.nii --truth ramp.nii", "no voxel of the body"),
+        ("bfc ramp.nii --truth zero.nii", "nothing above zero"),
+        ("bfc ramp.nii --truth ramp.nii --mask zero.nii", "no voxel of the body"),
+        ("bfc zero.nii --labels ramp.nii", "no signal"),
+        ("bfc ramp.nii --labels ramp.nii --tissues 2 2", "twice"),
+        ("bfc cases --truth cases --mask ramp.nii", "their own"),
+        ("mar ramp.nii --truth ramp.nii", "not a CT scan"),
+        ("mar ct.nii --truth ct.nii --mask ramp.nii", "no tissue"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused(eda, call, cause):
+    ramp = np.arange(1.0, 513).reshape(8, 8, 8)
+    for name, voxels in {"ramp": ramp, "zero": 0 * ramp, "ct": ramp - 300, "cases/a_truth": ramp}.items():
+        save(Path(f"{name}.nii"), voxels)
+    result = eda("evaluate", *call.split())
+    assert (result.status, cause in result.err) == (2, True)
+
+
+def test_lost_voxels_count_against_a_result():
+    truth = np.full((8, 8, 8), 100.0)
+    result = truth.copy()
+    result[:4] = np.nan
+    assert measures.bias_scores(result, truth, None)["psnr_db"] == pytest.approx(3.01, abs=0.01)
+    assert measures.metal_scores(result, truth, None)["body_mae_hu"] == pytest.approx(550)
