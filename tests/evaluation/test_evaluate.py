@@ -42,7 +42,10 @@ def test_simulate_restore_evaluate_beside_the_peer(eda, task, measure):
     assert eda(task, *inputs, "-o", "results").status == 0
     rows = json.loads(eda("evaluate", task, "results", "--truth", "cases", "--peer", "--format", "json").out)
     before, ours, peer = (row[measure] for row in rows if row["case"] == "mean")
-    assert ours < peer < before
+    assert ours < min(peer, before)
+    # Linear interpolation trades strong streaks for faint ones everywhere, so its mean error may rise.
+    before, _, peer = (row["psnr_db"] for row in rows if row["case"] == "mean")
+    assert peer > before
 
 
 def test_names_stay_text(eda):
