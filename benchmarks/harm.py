@@ -51,9 +51,7 @@ def check_photos(sources, settings):
     scores = np.array(
         [psnr(eda_cli.shadow(p, settings=settings).pixels / 1.0, p, np.iinfo(p.dtype).max) for p in photos]
     )
-    print(
-        f"of {len(scores)} photos, {np.mean(scores > 40):.0%} stay above 40 dB and {np.isinf(scores).mean():.0%} are exact"
-    )
+    print(f"{len(scores)} photos: {np.mean(scores > 40):.0%} above 40 dB, {np.isinf(scores).mean():.0%} exact")
 
 
 if __name__ == "__main__":

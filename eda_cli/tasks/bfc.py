@@ -7,17 +7,21 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.image import Image
 from eda_cli.networks.bias import to_log
 from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import along_axes, resampling_matrix, resize
 from eda_cli.tasks.model import Mirror, Model
+from eda_cli.tasks.mri_checks import (
+    FEWEST_VOXELS,
+    FOREGROUND,
+    check_has_signal,
+    check_is_magnitude,
+    check_mask_is_large,
+)
 from eda_cli.tasks.orientation import standard_orientation
-from eda_cli.tasks.values import describe_range, looks_like_ct, looks_signed, value_sample
 
-FEWEST_VOXELS = 64
-BODY, FOREGROUND, SIGNAL = 0.15, 0.25, 0.04  # thresholds, as shares of the typical intensity
+BODY, SIGNAL = 0.15, 0.04  # thresholds, as shares of the typical intensity
 STRAY = 2.5  # times the 99.8th percentile
 BRIGHTEST = 0.8  # of the brightest volume's signal
 BOX_MARGIN = 0.05
@@ -46,8 +50,10 @@ def correct_bias(
     image: Image, model: Model, mask: np.ndarray | None = None, guide: Image | None = None
 ) -> BiasCorrection:
     """`guide` is another scan on the same grid to take the field from, such as the first echo."""
-    _check_is_magnitude(image.voxels)
+    check_is_magnitude(image.voxels)
     volume = _volume_to_fit((guide or image).voxels)
+    if mask is not None:
+        check_mask_is_large(volume, mask)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
     order = np.argsort(volume.strides)[::-1].tolist()
     intensity = torch.from_numpy(volume.transpose(order)).to(model.device)
@@ -64,7 +70,7 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
         known = intensity.isfinite() if mask is None else mask & intensity.isfinite()
     if known is not None:
         intensity.masked_fill_(~known, 0)
-    _check_has_signal(intensity.clamp_(min=0), mask is not None)
+    check_has_signal(intensity.clamp_(min=0), mask is not None)
     orientation = standard_orientation(intensity.shape, affine)
     intensity = _in_typical_units(orientation.apply(intensity))
     known = None if known is None else orientation.apply(known)
@@ -75,26 +81,6 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
     foreground = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     total = volume_sum(foreground)
     return orientation.undo(field.mul_(volume_sum(foreground.div_(field)) / total))  # keeps the foreground's mean
-
-
-def _check_is_magnitude(voxels: np.ndarray) -> None:
-    values = value_sample(voxels)
-    if looks_like_ct(values):
-        raise UnsuitableError(f"this looks like CT ({describe_range(voxels)}); bfc takes MRI, mar takes CT")
-    if looks_signed(values):
-        raise UnsuitableError(
-            f"much of the signal is negative ({describe_range(voxels)}), as in a phase or z-scored image; "
-            "give bfc the magnitude image"
-        )
-    if values.size and values.min() == values.max() and np.nanmin(voxels) == np.nanmax(voxels):
-        raise EdaError(f"every voxel is {values[0]:g}, so there is no field to find; check the export of this scan")
-
-
-def _check_has_signal(intensity: Tensor, masked: bool) -> None:
-    count = int(intensity.count_nonzero())
-    if count < FEWEST_VOXELS:
-        where, what = (" inside the mask", "mask") if masked else ("", "export of this scan")
-        raise EdaError(f"{count} voxels{where} are above zero, and a fit needs {FEWEST_VOXELS}; check the {what}")
 
 
 def _volume_to_fit(voxels: np.ndarray) -> np.ndarray:
@@ -118,9 +104,8 @@ def _in_typical_units(intensity: Tensor) -> Tensor:
         values = intensity[intensity > 0]
     top = values.topk(max(len(values) // 500, 5)).values[-1]
     intensity.div_(top).masked_fill_(intensity > STRAY, 0)
-    return intensity.mul_(
-        volume_sum(intensity) / volume_sum(torch.linalg.vector_norm(intensity, dim=2, keepdim=True) ** 2)
-    )
+    squares = torch.linalg.vector_norm(intensity, dim=2, keepdim=True) ** 2  # without a second full-size array
+    return intensity.mul_(volume_sum(intensity) / volume_sum(squares))
 
 
 def _body_box(intensity: Tensor) -> Box:

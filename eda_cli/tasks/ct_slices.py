@@ -7,19 +7,14 @@ from torch import Tensor
 from eda_cli.errors import UnsuitableError
 from eda_cli.geometry import directions_of
 from eda_cli.image import Image
-from eda_cli.tasks.values import describe_range, value_sample
+from eda_cli.tasks.values import could_be_hu, describe_range, value_sample
 
 AIR_HU = -1000
 WIDEST_PIXEL = 1.5  # the ratio of a pixel's sides beyond which the slices are a reformat
 
 
 def check_is_hu(voxels: np.ndarray) -> None:
-    """Every body has fat or air below zero, and much of its tissue near water."""
-    values = value_sample(voxels)
-    body = values[values > -500]
-    has_negatives = np.count_nonzero(values < -40) > 0.002 * values.size
-    near_water = np.count_nonzero(np.abs(body) < 400) >= 0.25 * body.size
-    if not (has_negatives and near_water):
+    if not could_be_hu(value_sample(voxels)):
         raise UnsuitableError(
             f"this is not a CT scan in HU ({describe_range(voxels)}; air is near -1000 and water 0); "
             "rescale it to HU, or for a PNG give --window LEVEL WIDTH"
@@ -60,7 +55,9 @@ def outside_view(hu: Tensor, declared: tuple[float, float] | None) -> Tensor:
     missing = ~hu.isfinite()
     if declared:
         missing |= (hu >= min(declared)) & (hu <= max(declared))
-    dense = (hu > AIR_HU) & ~missing
+    corners = hu[..., [0, 0, -1, -1], [0, -1, 0, -1]][..., None]
+    filler = corners[..., :1, :].masked_fill((corners != corners[..., :1, :]).any(-2, keepdim=True), AIR_HU)
+    dense = (hu > AIR_HU) & (hu != filler) & ~missing  # resampling tools pad with 0, which is water
     return missing | _beyond_ends(dense, -1) & _beyond_ends(dense, -2)
 
 

@@ -19,11 +19,18 @@ def describe_range(voxels: np.ndarray) -> str:
 
 
 def looks_like_ct(values: np.ndarray) -> bool:
-    """Air lies near −1000, and little of the body lies between lung and fat or above bone."""
-    count = np.count_nonzero
-    air = count((values > -1100) & (values < -850))
-    soft = count((values > -200) & (values < 300))
-    return bool(air > 0.02 * values.size and soft > 0.3 * count(values > -500))
+    """Air lies near −1000, and much of the rest near water."""
+    return _share(values, -1100, -850) > 0.02 and _share(values[values > -500], -200, 300) > 0.3
+
+
+def could_be_hu(values: np.ndarray) -> bool:
+    """Looser than `looks_like_ct`, since a scan may be cropped inside the body, or windowed."""
+    body = values[values > -500]
+    if _share(body, 880, 1120) > 0.2:  # soft tissue, in a scan that has lost its rescale intercept
+        return False
+    if _share(values, -1100, -700) > 0.005:
+        return not body.size or _share(body, -400, 400) > 0.25
+    return _share(values, -700, -40) > 0.005 and _share(body, 400, np.inf) < 0.15
 
 
 def looks_signed(values: np.ndarray) -> bool:
@@ -33,3 +40,7 @@ def looks_signed(values: np.ndarray) -> bool:
     limit = np.quantile(np.abs(values), 0.99)
     clipped = values.clip(-limit, limit).astype(np.float64)
     return bool(np.square(clipped.clip(max=0)).sum() > 0.15 * np.square(clipped).sum())
+
+
+def _share(values: np.ndarray, low: float, high: float) -> float:
+    return int(np.count_nonzero((values > low) & (values < high))) / max(values.size, 1)

@@ -135,6 +135,8 @@ def test_refusals(scan, error, cause):
 
 def test_empty_and_misshapen_masks_are_refused():
     with pytest.raises(EdaError, match="inside the mask"):
-        eda_cli.bfc(SCAN, mask=np.zeros_like(BODY))
+        eda_cli.bfc(SCAN * BODY, mask=~BODY)
+    with pytest.raises(EdaError, match=r"covers 0\.\d% of the body"):
+        eda_cli.bfc(SCAN, mask=np.pad(np.ones((6, 6, 6)), ((23, 23), (27, 27), (25, 25))))
     with pytest.raises(EdaError, match="scan's shape"):
         eda_cli.bfc(SCAN, mask=BODY[1:])

@@ -50,7 +50,7 @@ def test_dense_bone_is_not_metal_unless_a_threshold_says_so():
 def test_padding_is_kept_and_changes_nothing_else():
     outside = np.hypot(*np.ogrid[-127.5:128, -127.5:128]) > 126
     results = []
-    for padding in (-1024, -2000, -3024, np.nan):
+    for padding in (-1024, -2000, -3024, np.nan, 0):
         scan = SCAN.astype(np.float32)
         scan[outside] = padding
         results.append(eda_cli.mar(scan, CT_AFFINE).voxels)
@@ -96,7 +96,16 @@ def test_precisions_agree_within_the_stated_tolerance():
     assert np.abs(exact - quick)[TISSUE].mean() < 2
 
 
-@pytest.mark.parametrize("scan", [biased_head()[0], (SCAN + 1024) / 4096, SCAN + 1024], ids=["MRI", "0..1", "stored"])
+NOT_HU = {
+    "MRI": biased_head()[0],
+    "noisy MRI": 2 * biased_head()[0] + np.random.default_rng(0).normal(0, 30, biased_head()[0].shape),
+    "normalised": (SCAN + 1024) / 4096,
+    "stored values": SCAN + 1024,
+    "padded stored values": np.pad(SCAN + 1024, ((8, 8), (8, 8), (0, 0)), constant_values=-1024),
+}
+
+
+@pytest.mark.parametrize("scan", NOT_HU.values(), ids=NOT_HU)
 def test_other_units_are_refused_with_their_range(scan):
     with pytest.raises(UnsuitableError, match=f"not a CT scan in HU.*to {scan.max():g}"):
         eda_cli.mar(scan)
