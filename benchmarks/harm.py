@@ -13,7 +13,7 @@ import eda_cli
 from eda_cli import io
 from eda_cli.evaluation.measures import psnr
 
-FAR_MM, LESION_RADIUS_MM, LESION_HU, LESIONS = 50, 5, 30, 12
+FAR_MM, LESION_RADIUS_MM, LESION_HU, LESIONS = 50, 5, 30, 40
 TISSUES = {"fat": (-150, -50), "muscle": (20, 90), "bone": (250, 2000)}
 
 

@@ -22,19 +22,12 @@ options = parser.parse_args()
 
 recipe = read_recipe(options.task)
 objective = OBJECTIVES[options.task](recipe)
+items = load_items(options.data, objective, None, options.subjects)
+_, held_out = split_by_subject(items, recipe.training.validation_share)
+if options.task == "bfc":  # only label maps give an exact truth
+    held_out = tuple(item for item in held_out if item.is_labels)
 with running(options.task, Settings(model=options.model)) as model:
-    _, held_out = split_by_subject(
-        load_items(options.data, objective, None, options.subjects), recipe.training.validation_share
-    )
-    with running(options.task, Settings()) as bundled:  # every model is scored on the same examples
-        batches = validation_batches(
-            objective,
-            tuple(
-                objective.prepare(item, bundled) if options.task == "bfc" and not item.is_labels else item
-                for item in held_out
-            ),
-            model,
-        )
+    batches = validation_batches(objective, held_out, model)
     for steps in options.steps:
         error = validation_error(replace(model, steps=steps), objective, batches)
         print(f"{steps} steps: {error:.2f} {objective.error_unit}", flush=True)

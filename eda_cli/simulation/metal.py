@@ -32,13 +32,13 @@ class Acquisition:
 def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
     return Acquisition(
         beam=beam,
-        views=int(rng.choice([320, 480] if beam == "fan" else [320, 480, 640])),
+        views=int(rng.choice([240, 320, 320, 480])),  # few views alias into fine streaks
         spectrum=xray.tube_spectrum(rng.choice([100, 120, 120, 140]), log_uniform(rng, 0.6, 6)),
         photons=10 ** rng.uniform(5.2, 7.6),
         scatter=10 ** rng.uniform(-4, -1.4),
         focal_blur=rng.random() * chance(rng, 0.8),
         slice_fill=rng.uniform(0.85, 1) if chance(rng, 0.1) else 1,
-        softness=rng.uniform(3, 9) if chance(rng, 0.3) else rng.uniform(0, 3),
+        softness=rng.uniform(3, 9) if chance(rng, 0.2) else 3 * rng.random() ** 2,
     )
 
 

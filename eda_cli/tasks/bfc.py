@@ -25,7 +25,6 @@ BODY, SIGNAL = 0.15, 0.04  # thresholds, as shares of the typical intensity
 STRAY = 2.5  # times the 99.8th percentile
 BRIGHTEST = 0.8  # of the brightest volume's signal
 BOX_MARGIN = 0.05
-# A network repeats its own mistakes unless each step shows it the scan from another side.
 MIRRORS: tuple[Mirror, ...] = (
     lambda x: x,
     lambda x: x.flip(2, 3, 4).mT.contiguous(),

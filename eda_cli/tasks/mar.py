@@ -12,10 +12,11 @@ from eda_cli.image import Image
 from eda_cli.networks.metal import HU_WINDOW, metal_condition, to_window
 from eda_cli.tasks.ct_slices import AIR_HU, as_slices, check_is_hu, outside_view
 from eda_cli.tasks.metal_mask import find_metal
-from eda_cli.tasks.model import Model
+from eda_cli.tasks.model import Mirror, Model
 from eda_cli.tasks.slice_batches import gather, in_batches, padded
 
 LOWEST_HU = -1024
+MIRRORS: tuple[Mirror, ...] = (lambda x: x, lambda x: x.flip(2, 3))  # half a turn keeps the streaks' directions
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ def _correction(
     """The HU to add."""
 
     def restore(hu: Tensor, metal: Tensor) -> Tensor:
-        return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal))
+        return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal), MIRRORS)
 
     metal, outside = gather(masks, indices, model.device), outside_view(hu, padding)
     hu = hu.masked_fill(outside, AIR_HU)

@@ -12,7 +12,9 @@ METAL_HU = 2500
 """Metal reaches at least this somewhere. Enamel, contrast agent and streaks can too."""
 EDGE_HU = 1500
 """A slice that only grazes the metal is this bright beside the slices that cut it."""
-SURE = 2.0
+BENEFIT_OF_DOUBT = 1.5
+"""Added to a bright pixel's logit, because erasing metal is worse than keeping some glare."""
+SURE = 3.0
 """The logit that some pixel must reach for a slice to count as having metal."""
 
 
@@ -26,7 +28,8 @@ def find_metal(slices: np.ndarray, model: Model, padding: tuple[float, float] | 
     def logits(_: np.ndarray, hu: Tensor) -> Tensor:
         hu = hu.masked_fill(outside_view(hu, padding), AIR_HU)
         with model.computing():
-            return padded(model.network.detector, model.network.detector.unet.stride, hu)
+            found = padded(model.network.detector, model.network.detector.unet.stride, hu)
+        return found + BENEFIT_OF_DOUBT * (hu >= METAL_HU)
 
     metal, peaks = np.zeros_like(slices, dtype=bool), np.fmax.reduce(slices, axis=(1, 2))
     for indices, found in in_batches(slices, np.flatnonzero(peaks >= METAL_HU), model.device, logits):

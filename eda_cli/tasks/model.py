@@ -22,7 +22,7 @@ from eda_cli.networks.registry import build_network
 CPU = torch.device("cpu")
 
 Mirror = Callable[[Tensor], Tensor]
-"""Its own inverse."""
+"""Its own inverse. A network repeats its mistakes unless each step shows it the image from another side."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +50,21 @@ class Model:
         return as_denoiser(predict, self.process.prediction)
 
     def restore(self, degraded: Tensor, condition: Tensor, mirrors: Sequence[Mirror] = (lambda x: x,)) -> Tensor:
-        """Run the sampler, starting from the degraded image as it is. Each step looks through the next mirror."""
-        upcoming = itertools.cycle(mirrors)
+        """Run the sampler, starting from the degraded image as it is.
+
+        Each step looks through the next mirror. The later half of the steps pool their estimates, whose errors
+        partly cancel.
+        """
+        steps, pooled = itertools.count(), []
 
         def denoise(x: Tensor, sigma: Tensor) -> Tensor:
-            mirror = next(upcoming)
-            return mirror(self.denoiser(mirror(condition))(mirror(x), sigma))
+            step = next(steps)
+            mirror = mirrors[step % len(mirrors)]
+            estimate = mirror(self.denoiser(mirror(condition))(mirror(x), sigma))
+            if step < self.steps // 2:
+                return estimate
+            pooled.append(estimate)
+            return sum(pooled[1:], pooled[0]) / len(pooled)
 
         clean = sample(denoise, degraded, self.process.schedule, sampling_times(self.steps))
         if not clean.sum().isfinite():

@@ -32,8 +32,7 @@ def remove_shadow(
     shape = _small_shape(pixels.shape, model.network.size, model.network.unet.stride)
     small = resized(pixels, shape).astype(np.float32) / np.iinfo(pixels.dtype).max
     small_mask = None if mask is None else _small_mask(mask, shape)
-    gains = _log_gains(small, small_mask, model)
-    log_gain = gains.mean(0).clip(min=0) * shadow_weight(gains.mean(3), small_mask)[..., None]
+    log_gain = _small_log_gain(small, small_mask, model)
     if not log_gain.any():
         return ShadowRemoval(pixels.copy(), np.zeros(pixels.shape[:2], bool))
     log_gain = follow_edges(log_gain, small, pixels)
@@ -49,6 +48,15 @@ def _small_shape(shape: tuple[int, ...], size: int, stride: int) -> tuple[int, i
 def _small_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     coverage = resized(mask.astype(np.uint8) * np.uint8(255), shape)[..., 0]
     return coverage > coverage.max() // 2
+
+
+def _small_log_gain(small: np.ndarray, mask: np.ndarray | None, model: Model) -> np.ndarray:
+    gains = _log_gains(small, mask, model)
+    weight = shadow_weight(gains.mean(3), mask)[..., None]
+    if mask is None and weight.any():  # the network judges a shadow's depth better once it is told the outline
+        outline = _shadow_mask(gains.mean(0) * weight, small.shape)
+        gains = (gains + _log_gains(small, outline, model)) / 2
+    return gains.mean(0).clip(min=0) * weight
 
 
 @torch.inference_mode()

@@ -5,7 +5,7 @@ import numpy as np
 
 FAINT = 0.04
 """A log gain below this is the network's noise."""
-DEEP, LEAST_AREA = 0.12, 0.002
+DEEP, LEAST_AREA = 0.16, 0.003
 """Without a mask, a shadow is this deep in every view, over this share of the picture."""
 PENUMBRA = 12
 """How far beyond a mask its shadow may reach, in pixels of the small copy."""

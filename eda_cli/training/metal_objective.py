@@ -20,6 +20,7 @@ from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, pick, root_mean_square, smooth_absolute
 
 KIND_SHARES = (0.16, 0.14, 0.16, 0.16, 0.38)
+BEAM_SHARES = (0.25, 0.75)  # rebinning a fan smooths away the finest streaks
 SLICES_IN_USE = 48
 
 
@@ -122,7 +123,7 @@ def _given_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
 def _simulated_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
     clean, pixel_mm = _clean_slice(rng, item, size)
     metal, material = place_implant(rng, clean, pixel_mm, str(rng.choice(IMPLANT_KINDS, p=KIND_SHARES)))
-    scan = draw_acquisition(rng, str(rng.choice(BEAMS)))
+    scan = draw_acquisition(rng, str(rng.choice(BEAMS, p=BEAM_SHARES)))
     path_mm = pixel_mm * (rng.uniform(0.45, 1) if chance(rng, 0.3) else 1)  # a smaller patient, or a harder beam
     density = rng.uniform(0.55, 1) if chance(rng, 0.75) else log_uniform(rng, 0.2, 0.55)  # thick slices dilute it
     degraded = clean + metal_artifact(rng, clean, metal * density, material, path_mm, scan)
@@ -149,7 +150,7 @@ def _clean_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, float]:
         vein = Piece((row, column), rng.uniform(3, 8) / pixel_mm, log_uniform(rng, 1, 4), rng.uniform(0, 3.2))
         pool = F.avg_pool2d(F.avg_pool2d(vein.coverage(size)[None], 3, 1, 1), 3, 1, 1)[0]
         hu = hu + pool * rng.uniform(1200, 2500) * (1 + 0.15 * clouds(rng, size // 8, hu.shape))
-    if chance(rng, 0.75):
+    if chance(rng, 0.5):
         hu = hu + quantum_noise(rng, hu, pixel_mm, log_uniform(rng, 4, 70))
     return hu, pixel_mm
 

@@ -64,8 +64,8 @@ def test_full_resolution_keeps_texture_and_leaves_no_halo():
     photo, truth, (disc,) = with_discs((1200, 1600), [(600, 800)], 380)
     result = eda_cli.shadow(photo).pixels[..., 1].astype(float)
     distance = np.round(np.hypot(*(np.indices(disc.shape) - np.reshape([600, 800], (2, 1, 1)))) - 380)
-    rings = [(result - truth[..., 1])[distance == offset].mean() for offset in (-20, -10, -5, 5, 10, 20)]
-    assert np.abs(rings).max() < 0.1 * (truth[disc].mean() - photo[disc].mean())
+    rings = [(result - truth[..., 1])[distance == offset].mean() for offset in (-30, -20, -10, 10, 20, 30)]
+    assert np.abs(rings).max() < 0.08 * (truth[disc].mean() - photo[disc].mean())
     fine = [
         (plane - ndimage.uniform_filter(plane, 3))[distance < -30] for plane in (result, truth[..., 1].astype(float))
     ]
