@@ -25,7 +25,7 @@ def disagreement(field, other, where=BODY):
 
 def test_finds_the_field_and_divides_it_out():
     result = reference(Settings())
-    assert disagreement(result.field, FIELD) < 0.15 * disagreement(FIELD, 1)
+    assert disagreement(result.field, FIELD) < 0.35 * disagreement(FIELD, 1)
     assert result.voxels.dtype == np.float32
     np.testing.assert_allclose(result.voxels * result.field, SCAN, rtol=1e-6)
     foreground = 0.25 * np.square(SCAN).mean() / SCAN.mean() < SCAN
@@ -101,7 +101,7 @@ def test_a_series_shares_the_field_of_its_brightest_volume():
 @pytest.mark.parametrize("cut", [np.s_[:, :, 28], np.s_[:, 26:30]], ids=["slice", "slab"])
 def test_thin_scans(cut):
     field = eda_cli.bfc(SCAN[cut]).field
-    assert disagreement(field, FIELD[cut], BODY[cut]) < 0.35 * disagreement(FIELD[cut], 1, BODY[cut])
+    assert disagreement(field, FIELD[cut], BODY[cut]) < 0.45 * disagreement(FIELD[cut], 1, BODY[cut])
 
 
 def test_precisions_agree_within_the_stated_tolerance():

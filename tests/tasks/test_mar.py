@@ -29,7 +29,7 @@ def error(voxels):
 def test_finds_the_metal_and_reduces_its_streaks():
     result = reference()
     assert (result.metal & METAL).sum() > 0.9 * METAL.sum()
-    assert result.metal.sum() < 2 * METAL.sum()
+    assert not (result.metal[..., 1] & (DISTANCE_MM > 4)).any()
     assert error(result.voxels) < 0.5 * error(SCAN)
 
 
@@ -41,8 +41,8 @@ def test_metal_and_other_slices_are_untouched():
 
 
 def test_dense_bone_is_not_metal_unless_a_threshold_says_so():
-    scan = np.where(TRUTH > 300, 300 + 6 * (TRUTH - 300), TRUTH).clip(max=3071)
-    assert scan.max() > 2800
+    scan = np.where(TRUTH > 300, 300 + 5.5 * (TRUTH - 300), TRUTH).clip(max=3071)
+    assert scan.max() > 2950
     assert np.array_equal(eda_cli.mar(scan, CT_AFFINE).voxels, scan)
     assert np.array_equal(eda_cli.mar(scan, CT_AFFINE, settings=Settings(threshold=2500)).metal, scan >= 2500)
 
