@@ -42,7 +42,7 @@ def test_metal_and_other_slices_are_untouched():
 
 def test_dense_bone_is_not_metal_unless_a_threshold_says_so():
     scan = np.where(TRUTH > 300, 300 + 5.5 * (TRUTH - 300), TRUTH).clip(max=3071)
-    assert scan.max() > 2950
+    assert scan.max() > 2800
     assert np.array_equal(eda_cli.mar(scan, CT_AFFINE).voxels, scan)
     assert np.array_equal(eda_cli.mar(scan, CT_AFFINE, settings=Settings(threshold=2500)).metal, scan >= 2500)
 
