@@ -38,3 +38,8 @@ class Photo:
     alpha: np.ndarray | None = None
     notes: tuple[str, ...] = ()
     header: Any = None
+
+
+def first_volume(voxels: np.ndarray) -> np.ndarray:
+    """A 3-D view of a volume or a series."""
+    return voxels if voxels.ndim == 3 else voxels[..., 0]

@@ -1,6 +1,5 @@
 """From the paths that a user names to a list of jobs, before any work is done."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from eda_cli.batch.jobs_file import read_jobs_file
 from eda_cli.batch.request import Request
 from eda_cli.errors import EdaError
 from eda_cli.io.formats import files_named_by
+from eda_cli.io.guards import unwritable_part
 from eda_cli.jobs import naming
 from eda_cli.jobs.job import Job, Outcome
 from eda_cli.jobs.paths import real, relative
@@ -71,8 +71,7 @@ def plan_jobs_file(request: Request, path: Path) -> Plan:
 
 def _check_is_writable(output: Path) -> None:
     """Said once for the call, rather than for each job."""
-    folder = next(filter(os.path.lexists, (output, *output.parents)))
-    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+    if folder := unwritable_part(output):
         raise EdaError(f"cannot write into {output}: {folder} is not a writable folder; choose another output")
 
 

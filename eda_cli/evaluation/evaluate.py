@@ -12,7 +12,7 @@ from eda_cli.errors import EdaError
 from eda_cli.evaluation import measures, peers
 from eda_cli.evaluation.measures import Scores
 from eda_cli.geometry import describe_grid, onto_grid
-from eda_cli.image import Image
+from eda_cli.image import Image, first_volume
 from eda_cli.io.cases import cases_in
 from eda_cli.settings import Task
 
@@ -133,7 +133,7 @@ def _only(path: Path) -> io.Source:
 
 def _volume(path: Path) -> Image:
     image = io.read_image(_only(path))
-    return image if image.voxels.ndim == 3 else replace(image, voxels=image.voxels[..., 0])
+    return replace(image, voxels=first_volume(image.voxels))
 
 
 def _on_grid_of(result: Image, path: Path) -> np.ndarray:

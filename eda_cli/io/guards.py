@@ -2,6 +2,7 @@
 
 import errno
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -62,6 +63,12 @@ def writing(path: Path) -> Iterator[None]:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "free some space, or choose another output" if is_full else "choose another output"
         raise EdaError(f"cannot write {path}: {error.strerror or last_line(error)}; {remedy}") from error
+
+
+def unwritable_part(folder: Path) -> Path | None:
+    """What keeps files from being made in `folder`: it or its nearest existing parent, if that is not writable."""
+    existing = next(filter(os.path.lexists, (folder, *folder.parents)))
+    return None if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK) else existing
 
 
 def last_line(error: Exception) -> str:

@@ -5,7 +5,7 @@ import uuid
 from pathlib import Path
 
 from eda_cli.errors import EdaError
-from eda_cli.io.guards import writing
+from eda_cli.io.guards import unwritable_part, writing
 
 
 def replace_file(path: Path, content: bytes) -> None:
@@ -24,6 +24,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 def check_can_write(path: Path) -> None:
     """Before hours of work, rather than after."""
-    folder = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
-    if path.is_dir() or not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+    blocked = unwritable_part(path.absolute().parent)
+    if path.is_dir() or blocked:
+        folder = blocked or path.absolute().parent
         raise EdaError(f"cannot write {path}: it is a folder, or {folder} is not writable; choose another name")

@@ -1,6 +1,5 @@
 """Writing an image, whatever its format, and refusing early what cannot be written."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from eda_cli.errors import EdaError
 from eda_cli.image import Image, Photo
 from eda_cli.io.formats import PHOTO_FORMATS, format_of, scan_module
-from eda_cli.io.guards import reading, writing
+from eda_cli.io.guards import reading, unwritable_part, writing
 from eda_cli.io.output import publishing
 from eda_cli.io.sidecar import output_files, sidecar_of
 from eda_cli.io.source import Header, Source
@@ -96,9 +95,9 @@ def _check_place(destination: Path, inputs: tuple[Path, ...]) -> None:
         taken = {_identity(file) for file in output_files(destination, len(inputs)) if file.exists()}
         if taken and any(_identity(file) in taken for file in inputs if file.exists()):
             raise EdaError(f"{destination} would overwrite the input; choose another output")
-        beside = next(folder for folder in sidecar_of(destination).absolute().parents if os.path.lexists(folder))
-        for folder in (beside, destination) if destination.is_dir() else (beside,):
-            if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        beside = sidecar_of(destination).absolute().parent
+        for place in (beside, destination) if destination.is_dir() else (beside,):
+            if folder := unwritable_part(place):
                 raise EdaError(f"cannot write {destination}: {folder} is not a writable folder; choose another output")
 
 

@@ -23,17 +23,21 @@ def save(
     for role, path in outputs.items():
         record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
         record["threads"] = computed.threads
+        values = computed.values if role == RESULT else _side_values(computed.side, path)
         if job.task == "shadow":
-            mask = computed.side[..., None].view(np.uint8)
-            photo = replace(before, pixels=computed.values) if role == RESULT else Photo(mask * np.uint8(255))
+            photo = replace(before, pixels=values) if role == RESULT else Photo(values[..., None])
             io.write_photo(photo, path, record=record, overwrite=overwrite)
             continue
-        side = computed.side * np.uint8(255) if io.format_of(path) in io.PHOTO_FORMATS else computed.side
         io.write_image(
-            replace(before, voxels=computed.values if role == RESULT else side),
+            replace(before, voxels=values),
             path,
             dtype=identity["settings"]["dtype"] if role == RESULT else None,
             record=record,
             description=DESCRIPTIONS[job.task],
             overwrite=overwrite,
         )
+
+
+def _side_values(side: np.ndarray, path: Path) -> np.ndarray:
+    """In a picture, a mask is white."""
+    return side * np.uint8(255) if io.format_of(path) in io.PHOTO_FORMATS else side

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eda_cli.geometry import directions_of
-from eda_cli.image import Image
+from eda_cli.image import Image, first_volume
 from eda_cli.report.drawing import Tile, diverging, grey
 
 CT_WINDOW = (-360, 440)
@@ -33,14 +33,14 @@ class Plane:
     flips: tuple[int, ...]
 
     def cut(self, voxels: np.ndarray, index: int) -> np.ndarray:
-        return np.flip(_first_volume(voxels), self.flips).transpose(self.across, self.row, self.column)[index]
+        return np.flip(first_volume(voxels), self.flips).transpose(self.across, self.row, self.column)[index]
 
     def aspect(self, image: Image) -> float:
         return image.spacing[self.row] / image.spacing[self.column]
 
 
 def bfc_view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
-    before, after, plane = _first_volume(image.voxels), _first_volume(after), _plane_of(image)
+    before, after, plane = first_volume(image.voxels), first_volume(after), _plane_of(image)
     sparse = tuple(slice(None, None, 1 + side // 64) for side in before.shape)
     values = np.nan_to_num(after[sparse].astype(np.float32)).clip(min=0)
     white = float(np.quantile(values[values > 0], 0.99)) if values.any() else 1
@@ -112,10 +112,6 @@ def _plane_of(image: Image) -> Plane:
     world = np.abs(directions).argmax(0)
     column, row = sorted({0, 1, 2} - {across}, key=world.__getitem__)
     return Plane(across, row, column, tuple(axis for axis in (row, column) if directions[world[axis], axis] > 0))
-
-
-def _first_volume(voxels: np.ndarray) -> np.ndarray:
-    return voxels if voxels.ndim == 3 else voxels[..., 0]
 
 
 def _difference(plane: Plane, before: np.ndarray, after: np.ndarray, index: int) -> np.ndarray:

@@ -68,9 +68,8 @@ def metal_case(rng: Rng, slices: Tensor, pixel_mm: float, slice_mm: float, effec
     scan, reach = draw_acquisition(rng, _chosen(rng, BEAMS, effects)), int(IMPLANT_LENGTH_MM / 2 / slice_mm)
     degraded, mask = slices.clone(), torch.zeros_like(slices, dtype=torch.bool)
     for index in range(max(middle - reach, 0), min(middle + reach + 1, len(slices))):
-        streaked = (square(index) + metal_artifact(rng, square(index), metal, material, pixel_mm, scan))[
-            :rows, :columns
-        ]
+        clean = square(index)
+        streaked = (clean + metal_artifact(rng, clean, metal, material, pixel_mm, scan))[:rows, :columns]
         streaked = streaked.clamp(-1024, 30_000 if "extended-scale" in effects else 3071)
         degraded[index] = torch.where(slices[index] < -1024, slices[index], streaked)  # padding holds no streaks
         mask[index] = metal[:rows, :columns] > metal.max() / 2  # a wire may be thinner than a pixel

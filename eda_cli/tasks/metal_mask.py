@@ -1,7 +1,6 @@
 """Finding the metal in CT slices."""
 
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.tasks.ct_slices import AIR_HU, outside_view
@@ -16,10 +15,6 @@ BENEFIT_OF_DOUBT = 1.5
 """Added to a bright pixel's logit, because erasing metal is worse than keeping some glare."""
 SURE_HU, SURE_LOGIT = 2950, 5.7
 """What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and enamel seldom does."""
-
-
-def dilated(mask: Tensor, pixels: int) -> Tensor:
-    return F.max_pool2d(mask.float(), 2 * pixels + 1, 1, pixels) > 0
 
 
 def find_metal(slices: np.ndarray, model: Model, padding: tuple[float, float] | None) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from eda_cli.geometry import directions_of
+from eda_cli.image import first_volume
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ def standard_orientation(shape: tuple[int, ...], affine: np.ndarray) -> Orientat
 
 def affine_from_content(voxels: np.ndarray) -> np.ndarray:
     """For an array without geometry: axes ranked by the body's spread along them, each pointing to its centre."""
-    volume = np.nan_to_num(voxels if voxels.ndim == 3 else voxels[..., 0], posinf=0).clip(min=0).astype(np.float32)
+    volume = np.nan_to_num(first_volume(voxels), posinf=0).clip(min=0).astype(np.float32)
     weight = np.sqrt(np.sqrt(volume, out=volume), out=volume)  # a few very bright voxels must not tip the balance
     body = weight > weight.mean(dtype=np.float64)
     centres, spreads = [], []

@@ -10,7 +10,7 @@ from torch import Tensor
 from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.geometry import describe_grid, onto_grid
-from eda_cli.image import Image, Photo
+from eda_cli.image import Image, Photo, first_volume
 from eda_cli.io.cases import cases_in
 from eda_cli.jobs.loading import check_mask_aspect
 from eda_cli.tasks.model import Model
@@ -83,7 +83,7 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
         mask = io.read_photo_mask(mask_path) if mask_path else None
     else:
         images = {role: io.read_image(sources[role]) for role in ("truth", "input") if role in sources}
-        arrays = {role: first_volume(_on_grid_of(images["truth"], image)) for role, image in images.items()}
+        arrays = {role: volume_tensor(_on_grid_of(images["truth"], image)) for role, image in images.items()}
         mask = io.read_mask(mask_path, images["truth"]) if mask_path else None
         affine = images["truth"].affine
     if len({array.shape for array in arrays.values()}) > 1:
@@ -98,7 +98,7 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
 
 def _on_grid_of(truth: Image, image: Image) -> np.ndarray:
     """The two files of a pair may store their axes in another order or direction."""
-    voxels = image.voxels if image.voxels.ndim == 3 else image.voxels[..., 0]
+    voxels = first_volume(image.voxels)
     aligned = voxels if image is truth else onto_grid(voxels, image.affine, truth.voxels.shape[:3], truth.affine)
     if aligned is None:
         grids = [describe_grid(each.voxels.shape[:3], each.affine) for each in (image, truth)]
@@ -111,6 +111,5 @@ def as_tensor(photo: Photo) -> Tensor:
     return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1) / np.iinfo(pixels.dtype).max
 
 
-def first_volume(voxels: np.ndarray) -> Tensor:
-    volume = voxels if voxels.ndim == 3 else voxels[..., 0]
+def volume_tensor(volume: np.ndarray) -> Tensor:
     return torch.from_numpy(volume.astype(np.int16 if np.can_cast(volume.dtype, np.int16) else np.float32, order="C"))

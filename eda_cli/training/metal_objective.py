@@ -15,9 +15,10 @@ from eda_cli.simulation.draws import Rng, chance, clouds, log_uniform, pick_poin
 from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
 from eda_cli.simulation.metal import BEAMS, draw_acquisition, metal_artifact, quantum_noise
 from eda_cli.tasks.ct_slices import axial_axis, check_is_hu
-from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU, dilated
+from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU
 from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, pick, root_mean_square, smooth_absolute
+from eda_cli.training.recipe import Recipe
 
 KIND_SHARES = (0.16, 0.14, 0.16, 0.16, 0.38)
 BEAM_SHARES = (0.25, 0.75)  # rebinning a fan smooths away the finest streaks
@@ -40,7 +41,10 @@ class MetalObjective(Objective):
     losses = ("do-no-harm", "mask-weighted")
     error_unit = "HU"
     Options = MetalOptions
-    _recent: dict[tuple[int, int], Tensor] | None = None
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self._recent: dict[tuple[int, int], Tensor] = {}
 
     def prepare(self, item: Item, start: Model | None) -> Item:
         image = Image(item.clean.numpy(), np.eye(4) if item.affine is None else item.affine)
@@ -87,7 +91,7 @@ class MetalObjective(Objective):
 
     def _slice(self, items: tuple[Item, ...], seed: int, number: int) -> Tensor:
         """Clean HU, degraded HU, the four planes of the condition, and the metal's share of each pixel."""
-        recent = self._recent = self._recent or {}
+        recent = self._recent
         if (seed, number) not in recent:
             rng = np.random.default_rng([seed, number, 1])
             item = pick(rng, items, [math.sqrt(len(item.clean)) for item in items])
@@ -100,9 +104,13 @@ class MetalObjective(Objective):
         return recent[seed, number]
 
 
+def _dilated(mask: Tensor, pixels: int) -> Tensor:
+    return F.max_pool2d(mask.float(), 2 * pixels + 1, 1, pixels) > 0
+
+
 def _as_displayed(metal: Tensor, hu: Tensor) -> Tensor:
     """The metal as a reader sees it: its own bright pixels, and the glare right beside them."""
-    return (metal > 0.5) & (hu > EDGE_HU) | dilated(metal > 0.1, 1) & (hu >= METAL_HU)
+    return (metal > 0.5) & (hu > EDGE_HU) | _dilated(metal > 0.1, 1) & (hu >= METAL_HU)
 
 
 def _given_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
@@ -130,7 +138,7 @@ def _simulated_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, ...]:
     low, high = (-1024 if chance(rng, 0.65) else -3000), rng.choice([3071, 3071, 3071, 4095, 30_000])
     clean, degraded = clean.clamp(low, high), degraded.clamp(low, high)
     reach = int(rng.choice([0, 0, 0, 1, 2, 3]))  # users' masks run from the bare metal to all of its glare
-    near = dilated(metal[None] > 0, reach)[0]
+    near = _dilated(metal[None] > 0, reach)[0]
     mask = (metal > 0.5) | (near & (degraded > METAL_HU) & (reach > 0 or chance(rng, 0.4)))
     return clean, degraded, mask, metal
 

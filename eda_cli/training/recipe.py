@@ -10,6 +10,7 @@ import tomli_w
 
 from eda_cli import catalog
 from eda_cli.errors import EdaError
+from eda_cli.settings import MOST_STEPS
 
 PAPER = "paper"
 CHOICES = {"optimiser": ("muon", "adam"), "decay": ("cosine", "plateau")}
@@ -68,7 +69,8 @@ def read_recipe(task: str, path: Path | None = None, start: Path | None = None) 
     try:
         recipe = Recipe(training=TrainingSettings(**tables.pop("training")), **tables)
         steps = recipe.sampler_steps
-        _require("sampler_steps", steps, type(steps) is int and 1 <= steps <= 100, "a whole number from 1 to 100")
+        is_valid = type(steps) is int and 1 <= steps <= MOST_STEPS
+        _require("sampler_steps", steps, is_valid, f"a whole number from 1 to {MOST_STEPS}")
         for name in ("network", "diffusion", "examples"):
             _require(name, getattr(recipe, name), isinstance(getattr(recipe, name), dict), "a table")
         _require("kind", recipe.network.get("kind"), isinstance(recipe.network.get("kind"), str), "text")

@@ -10,7 +10,7 @@ import torch
 
 from eda_cli import io, provenance
 from eda_cli.errors import EdaError
-from eda_cli.image import Image, Photo
+from eda_cli.image import Image, Photo, first_volume
 from eda_cli.io.formats import stem_of
 from eda_cli.jobs import naming
 from eda_cli.settings import DEFAULTS, Task
@@ -19,7 +19,7 @@ from eda_cli.simulation.draws import Rng
 from eda_cli.simulation.phantoms import as_pixels
 from eda_cli.tasks.ct_slices import as_slices, axial_axis, check_is_hu
 from eda_cli.tasks.values import describe_range, looks_like_ct, value_sample
-from eda_cli.training.data import as_tensor, first_volume
+from eda_cli.training.data import as_tensor, volume_tensor
 
 
 @dataclass(frozen=True)
@@ -92,14 +92,14 @@ def _write(simulation: Simulation, seed: int, sha256: str, outputs: dict[str, An
 def _bias(rng: Rng, image: Any, effects: tuple[str, ...]) -> dict[str, Any]:
     if looks_like_ct(value_sample(image.voxels)):
         raise EdaError(f"this looks like CT ({describe_range(image.voxels)}); give an MRI, or simulate mar")
-    case = cases.bias_case(rng, first_volume(image.voxels).float().nan_to_num(0, 0, 0), effects)
+    case = cases.bias_case(rng, volume_tensor(first_volume(image.voxels)).float().nan_to_num(0, 0, 0), effects)
     volumes = {"truth": case.truth, "mask": case.mask, "field": case.field, "input": case.degraded}
     return {role: Image(np.asarray(volume), image.affine @ case.to_source) for role, volume in volumes.items()}
 
 
 def _metal(rng: Rng, image: Any, effects: tuple[str, ...]) -> dict[str, Any]:
     check_is_hu(image.voxels)
-    across, truth = axial_axis(image), first_volume(image.voxels).numpy()
+    across, truth = axial_axis(image), volume_tensor(first_volume(image.voxels)).numpy()
     slices = torch.from_numpy(as_slices(truth, image)[0].astype(np.float32)).nan_to_num(-1000)
     case = cases.metal_case(rng, slices, image.spacing[across - 1], image.spacing[across], effects)
     degraded, mask = np.empty_like(truth), np.empty_like(truth, dtype=bool)

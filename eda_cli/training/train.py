@@ -107,7 +107,8 @@ def _new_model(recipe: Recipe, start: Model | None, device: torch.device, precis
     except (TypeError, ValueError) as error:
         raise EdaError(f"the recipe's [diffusion] is wrong: {error}; docs/training.md lists the settings") from error
     try:
-        network.load_state_dict(start.network.state_dict() if start else network.state_dict())
+        if start:
+            network.load_state_dict(start.network.state_dict())
     except RuntimeError as error:
         raise EdaError("the recipe's [network] is not the starting model's; drop one or the other") from error
     return Model(network.to(device), process, recipe.sampler_steps, device, precision)
