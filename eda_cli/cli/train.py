@@ -36,6 +36,7 @@ def train(
     precision: Precision = DEFAULTS.precision,
     threads: Threads = DEFAULTS.threads,
     workers: Annotated[int, Option(metavar="N", min=0, help="Processes that simulate examples, for a GPU.")] = 0,
+    compiled: Annotated[bool, Option("--compile", help="Start more slowly, and step faster on a GPU.")] = False,
 ) -> None:
     """Train a model from scratch, or fine-tune one on your own data."""
     import torch
@@ -75,6 +76,7 @@ def train(
             device=device,
             precision=precision,
             workers=workers,
+            compiled=compiled,
             report=report,
         )
     if is_first:

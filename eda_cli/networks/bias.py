@@ -18,14 +18,19 @@ def to_log(intensity: Tensor) -> Tensor:
 
 
 class TissueFieldNetwork(nn.Module):
-    """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field."""
+    """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field.
 
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], grid: int, orders: int, classes: int) -> None:
+    With `small_grid` it also learns on that grid, which is quicker and holds all of a coarse scan.
+    """
+
+    def __init__(
+        self, widths: Sequence[int], depths: Sequence[int], grid: int, orders: int, classes: int, small_grid: int = 0
+    ) -> None:
         super().__init__()
-        self.grid = (grid,) * 3
-        self.unet = UNet(3, 3, classes + 2, widths, depths, attention=True, normalise_output=True)
+        self.grid, self.small_grid = (grid,) * 3, (min(small_grid or grid, grid),) * 3
+        self.unet = UNet(3, 3, classes + 2, widths, depths, attention_levels=1, normalise_output=True)
         nn.init.normal_(self.unet.get_parameter("head.weight"), std=0.1)  # equal classes would stay equal
-        self.fit = FieldFit(grid, orders)
+        self.fit = FieldFit(orders)
 
     def forward(self, x: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
@@ -46,8 +51,8 @@ class SliceNoiseNetwork(nn.Module):
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int], grid: int, slices: int) -> None:
         super().__init__()
-        self.grid = (slices, grid, grid)
-        self.unet = UNet(2, 2, 1, widths, depths, attention=True)
+        self.grid = self.small_grid = (slices, grid, grid)
+        self.unet = UNet(2, 2, 1, widths, depths, attention_levels=1)
 
     def forward(self, x: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
         slices = x.reshape(-1, 1, *x.shape[-2:])

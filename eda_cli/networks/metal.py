@@ -26,7 +26,7 @@ def metal_condition(metal: Tensor) -> Tensor:
     mask = metal.float()
     coarse = F.avg_pool2d(mask, CUE_STRIDE, divisor_override=1, ceil_mode=True)
     rows, columns = coarse.shape[-2:]
-    spectrum = torch.fft.rfft2(coarse, s=(2 * rows, 2 * columns)) * _ray_kernels(rows, columns).to(mask.device)
+    spectrum = torch.fft.rfft2(coarse, s=(2 * rows, 2 * columns)) * _ray_kernels(rows, columns, mask.device)
     rays = torch.fft.irfft2(spectrum)[..., :rows, :columns]
     amount = rays[:, :1].clamp(min=0)
     cue = torch.cat([(amount + 0.02).log() / 2, rays[:, 1:] / (amount + 1e-3)], 1)
@@ -35,12 +35,12 @@ def metal_condition(metal: Tensor) -> Tensor:
 
 
 @functools.lru_cache(maxsize=8)
-def _ray_kernels(rows: int, columns: int) -> Tensor:
+def _ray_kernels(rows: int, columns: int, device: torch.device) -> Tensor:
     """Spectra of (1, cos 2θ, sin 2θ) / distance: back-projection of a point's trace."""
     y, x = torch.meshgrid(*(torch.fft.fftfreq(2 * n) * 2 * n for n in (rows, columns)), indexing="ij")
     squared = x * x + y * y + 0.5
     angles = torch.stack([torch.ones_like(x), (x * x - y * y) / squared, 2 * x * y / squared])
-    return torch.fft.rfft2(angles / (CUE_STRIDE * squared.sqrt()))
+    return torch.fft.rfft2(angles / (CUE_STRIDE * squared.sqrt())).to(device)
 
 
 class MetalDetector(nn.Module):

@@ -21,14 +21,15 @@ def along_axes(x: Tensor, matrices: Sequence[Tensor]) -> Tensor:
 
 
 @functools.lru_cache(maxsize=256)
-def resampling_matrix(old: int, new: int) -> Tensor:
+def resampling_matrix(old: int, new: int, device: torch.device | None = None) -> Tensor:
     """Linear interpolation, averaged over each new voxel so that shrinking does not alias."""
     samples = max(2, math.ceil(old / new))
     with torch.inference_mode(False):  # cached, so training may meet it later
         fine = F.interpolate(torch.eye(old)[None], size=new * samples, mode="linear")
-        return F.avg_pool1d(fine, samples)[0].T.contiguous()
+        return F.avg_pool1d(fine, samples)[0].T.contiguous().to(device)
 
 
 def resize(x: Tensor, shape: Sequence[int]) -> Tensor:
     """Resample the last three axes over the same extent."""
-    return along_axes(x, [resampling_matrix(old, new) for old, new in zip(x.shape[-3:], shape, strict=True)])
+    sides = zip(x.shape[-3:], shape, strict=True)
+    return along_axes(x, [resampling_matrix(old, new, x.device) for old, new in sides])

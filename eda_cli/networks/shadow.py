@@ -26,12 +26,17 @@ class GainNetwork(nn.Module):
     """Predicts x_0 as x times a gain for each pixel and channel, so that it draws no texture of its own."""
 
     def __init__(
-        self, widths: Sequence[int], depths: Sequence[int], size: int, mask_scaled_by_sigma: bool = False
+        self,
+        widths: Sequence[int],
+        depths: Sequence[int],
+        size: int,
+        attention_levels: int = 1,
+        mask_scaled_by_sigma: bool = False,
     ) -> None:
         super().__init__()
         self.size = size
         self.mask_scaled_by_sigma = mask_scaled_by_sigma
-        self.unet = UNet(2, 8, 12, widths, depths, attention=True)
+        self.unet = UNet(2, 8, 12, widths, depths, attention_levels)
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
         mask, has_mask = condition.split(1, 1)

@@ -45,7 +45,7 @@ class AttentionBlock(nn.Module):
 
 
 class Level(nn.ModuleList):
-    def __init__(self, dimensions: int, width: int, depth: int, attention: bool = False) -> None:
+    def __init__(self, dimensions: int, width: int, depth: int, attention: bool) -> None:
         super().__init__()
         for _ in range(depth):
             self.append(ResidualBlock(dimensions, width))
@@ -59,7 +59,10 @@ class Level(nn.ModuleList):
 
 
 class UNet(nn.Module):
-    """Answers at half the input's resolution. The input's sides are multiples of `stride`."""
+    """Answers at half the input's resolution. The input's sides are multiples of `stride`.
+
+    The lowest `attention_levels` levels have attention, through which any place can look at any other.
+    """
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class UNet(nn.Module):
         outputs: int,
         widths: Sequence[int],
         depths: Sequence[int],
-        attention: bool = False,
+        attention_levels: int = 0,
         normalise_output: bool = False,
     ) -> None:
         super().__init__()
@@ -81,12 +84,13 @@ class UNet(nn.Module):
         )
         self.down = nn.ModuleList([convolution(inputs, widths[0], 4, 2, 1)])
         self.down.extend(convolution(widths[i], widths[i + 1], 2, 2) for i in range(bottom))
-        self.encoder = nn.ModuleList(
-            Level(dimensions, width, depth, attention and i == bottom)
+        levels = [
+            (dimensions, width, depth, i > bottom - attention_levels)
             for i, (width, depth) in enumerate(zip(widths, depths, strict=True))
-        )
+        ]
+        self.encoder = nn.ModuleList(Level(*level) for level in levels)
         self.up = nn.ModuleList(convolution(widths[i + 1], widths[i], 1) for i in reversed(range(bottom)))
-        self.decoder = nn.ModuleList(Level(dimensions, widths[i], depths[i]) for i in reversed(range(bottom)))
+        self.decoder = nn.ModuleList(Level(*level) for level in reversed(levels[:bottom]))
         self.head = zeroed(convolution(widths[0], outputs, 3, padding=1))
         self.to(memory_format=self.memory_format)  # type: ignore[call-overload]
 

@@ -39,15 +39,23 @@ def coordinates(shape: Sequence[int]) -> Tensor:
 
 def pick_point(rng: Rng, weights: Tensor) -> tuple[int, ...]:
     """An index, drawn in proportion to `weights`."""
-    cumulative = (weights.flatten().double() + 1e-12).cumsum(0)
-    flat = int(torch.searchsorted(cumulative, rng.random() * cumulative[-1]))
-    return tuple(int(index) for index in np.unravel_index(flat, weights.shape))
+    return tuple(pick_points(rng, weights[None])[0].tolist())
 
 
-def random_view(rng: Rng, images: Tensor, size: int, zoom: float, angle: float, shift: float, padding: str) -> Tensor:
-    """(channel, row, column) seen turned, perhaps mirrored, and off centre. `zoom` is the share of a side in view."""
+def pick_points(rng: Rng, weights: Tensor) -> np.ndarray:
+    """`pick_point` for each of a batch, as (sample, axis)."""
+    cumulative = (weights.flatten(1).cpu().double() + 1e-12).cumsum(1)
+    levels = torch.from_numpy(rng.random((len(weights), 1))) * cumulative[:, -1:]
+    return np.stack(np.unravel_index(torch.searchsorted(cumulative, levels)[:, 0].tolist(), weights.shape[1:]), 1)
+
+
+def random_view(
+    rng: Rng, images: Tensor, size: int, zoom: float, angle: float, shift: float, padding: str, bend: float = 0
+) -> Tensor:
+    """(channel, row, column) seen turned, bent, perhaps mirrored, and off centre. `zoom` is the share in view."""
     cos, sin, mirror = zoom * math.cos(angle), zoom * math.sin(angle), rng.choice([-1, 1])
     x, y = rng.uniform(-shift, shift, 2)
     matrix = torch.tensor([[[mirror * cos, -sin, x], [mirror * sin, cos, y]]], dtype=torch.float32)
     grid = F.affine_grid(matrix, [1, 1, size, size], align_corners=False)
+    grid = grid + bend * zoom * torch.stack([clouds(rng, 4, (size, size)) for _ in range(2)], -1)
     return F.grid_sample(images[None], grid, "bicubic", padding, align_corners=False)[0]

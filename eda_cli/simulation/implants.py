@@ -105,7 +105,7 @@ def _wires(rng: Rng, coarse: Tensor, per_mm: float) -> tuple[list[Piece], list[s
 def _fragments(rng: Rng, coarse: Tensor, per_mm: float) -> tuple[list[Piece], list[str]]:
     """Ports, plates and foreign bodies of any size, anywhere in the body."""
     count, preference = int(1.5 + 6 * rng.random() ** 3), 1 + 8.0 * (coarse > 250)
-    radius, sites = log_uniform(rng, 1.5, 18) / math.sqrt(count) * per_mm, [_site(rng, coarse, preference)]
+    radius, sites = log_uniform(rng, 1.8, 22) / math.sqrt(count) * per_mm, [_site(rng, coarse, preference)]
     clustered = chance(rng, 0.4)
     for _ in range(count - 1):
         sites.append(_near(rng, sites[0], 14 * per_mm) if clustered else _site(rng, coarse, preference))

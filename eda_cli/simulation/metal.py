@@ -27,6 +27,8 @@ class Acquisition:
     slice_fill: float
     """The share of the slice's thickness that the metal fills."""
     softness: float
+    edge_fill: float = 1
+    """The share of its path through the metal that a grazing ray meets. Implants taper across a slice."""
 
 
 def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
@@ -39,6 +41,7 @@ def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
         focal_blur=rng.random() * chance(rng, 0.8),
         slice_fill=rng.uniform(0.85, 1) if chance(rng, 0.1) else 1,
         softness=rng.uniform(3, 9) if chance(rng, 0.2) else 3 * rng.random() ** 2,
+        edge_fill=rng.uniform(0.15, 0.8) if chance(rng, 0.3) else 1,
     )
 
 
@@ -55,6 +58,7 @@ def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm:
     trace = crossing | crossing.roll(1, 1) | crossing.roll(-1, 1)
     tissue_depth = water_depth[trace, None] * xray.relative_attenuation("water")
     tissue_depth += bone_depth[trace, None] * xray.relative_attenuation("bone")
+    metal_mm = torch.where(crossing.roll(1, 1) & crossing.roll(-1, 1), metal_mm, metal_mm * scan.edge_fill)
     metal_depth = (metal_mm * crossing)[trace, None] * xray.MASS_ATTENUATION[material] * xray.DENSITY[material] / 10
     without = xray.transmission(scan.spectrum, tissue_depth)
 

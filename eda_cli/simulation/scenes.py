@@ -1,14 +1,17 @@
-"""Shadow-free scenes that photo collections lack: documents, and things that are dark without being shadows."""
+"""What photo collections lack: documents, pavements, and things that are dark without being shadows."""
 
+import math
 import string
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from eda_cli.simulation.draws import Rng, chance, clouds, uniform
-from eda_cli.simulation.silhouettes import blurred, draw_silhouette
+from eda_cli.simulation.draws import Rng, chance, clouds, coordinates, log_uniform, normal, uniform
+from eda_cli.simulation.shadow import with_penumbra
+from eda_cli.simulation.silhouettes import blurred, draw_silhouette, turned
 
 
 def draw_document(rng: Rng, size: int) -> Tensor:
@@ -38,3 +41,55 @@ def add_dark_object(rng: Rng, scene: Tensor, surface: Tensor | None = None) -> T
     else:
         surface = surface * rng.uniform(0.25, 0.9)
     return torch.lerp(scene, surface.clamp(0, 1), blurred(draw_silhouette(rng, shape), rng.uniform(0.4, 0.8)))
+
+
+def recoloured(rng: Rng, scene: Tensor) -> Tensor:
+    """Another hue, saturation, contrast and exposure, so that a few hundred photos cannot be learnt by heart."""
+    scene = scene[rng.permutation(3)] if chance(rng, 0.3) else scene
+    scene = torch.lerp(scene.mean(0, keepdim=True), scene, rng.uniform(0.4, 1.2) * chance(rng, 0.96))
+    scene = scene.clamp(min=1e-4) ** rng.uniform(0.6, 1.2) * (0.04 * normal(rng, 3, 1, 1)).exp()
+    exposure = (rng.uniform(0.35, 0.8) / scene.mean().clamp(min=0.15)) ** rng.uniform(0, 0.8)
+    return (scene * exposure).clamp(0, 1)
+
+
+def in_perspective(rng: Rng, surface: Tensor) -> Tensor:
+    """The surface as ground that recedes from the camera."""
+    points = coordinates(surface.shape[1:])
+    grid = points.flip(0) / (1 + rng.uniform(0, 0.5) * turned(rng, points, (0, 0))[0])
+    return F.grid_sample(surface[None], grid.movedim(0, -1)[None], "bilinear", "reflection", False)[0]
+
+
+def weathered(rng: Rng, surface: Tensor) -> Tensor:
+    """With stains and grain at every scale."""
+    roughness, slope = log_uniform(rng, 0.005, 0.09), rng.uniform(-0.3, 0.4)
+    stains = sum(clouds(rng, cells, surface.shape[1:]) * (cells / 30) ** slope for cells in (6, 17, 50, 150))
+    return surface * (1 + roughness * stains * (1 + 0.2 * normal(rng, 3, 1, 1)))
+
+
+def beside(rng: Rng, scene: Tensor, surface: Tensor) -> Tensor:
+    """A second surface along a straight border or as a stripe: a lawn, a wall, a kerb, paint."""
+    across = turned(rng, coordinates(scene.shape[1:]), rng.uniform(-0.7, 0.7, 2).tolist())[0]
+    across = across + 0.015 * rng.random() ** 3 * clouds(rng, 40, across.shape)
+    across = log_uniform(rng, 0.02, 0.4) - across.abs() if chance(rng, 0.4) else across
+    joint = 1 - chance(rng, 0.4) * rng.uniform(0.2, 0.7) * (-((across / rng.uniform(0.005, 0.025)) ** 2)).exp()
+    return torch.lerp(scene, surface, (across * rng.uniform(150, 500)).sigmoid()) * joint
+
+
+def add_standing_object(rng: Rng, scene: Tensor, surface: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The scene with a box or a bottle in it, the share of each pixel that it covers, and the matte of its shadow."""
+    points = coordinates(scene.shape[1:])
+    up, across = turned(rng, points, rng.uniform(-0.6, 0.6, 2).tolist())
+    height, width, power = rng.uniform(0.25, 1), log_uniform(rng, 0.05, 0.35), int(rng.choice([2, 4, 12]))
+    taper, sun, length = rng.uniform(-0.3, 0.6), rng.choice([-1, 1]) * rng.uniform(0.5, 2.6), log_uniform(rng, 0.6, 2)
+
+    def outline(up: Tensor, across: Tensor) -> Tensor:
+        level = (up + 0.4 * width) / height
+        return (2 * level - 1).abs() ** power + (across / width / (1 - taper * level.clamp(0, 1))).abs() ** power < 1
+
+    cover = blurred(outline(up, across), rng.uniform(0.4, 0.8))
+    unlit_side = ((across / width - rng.uniform(-0.7, 0.7)) * rng.choice([-30, -3, 3, 30])).sigmoid()
+    body = surface * rng.uniform(0.3, 1.3) * (1 - rng.uniform(0, 0.55) * unlit_side)
+    away = (up * math.cos(sun) + across * math.sin(sun)) / length
+    shadow = outline(away, across * math.cos(sun) - up * math.sin(sun))
+    matte = with_penumbra(rng, shadow, log_uniform(rng, 0.6, 4), (away / height).clamp(0, 1))
+    return torch.lerp(scene, body.clamp(0, 1), cover), cover, matte

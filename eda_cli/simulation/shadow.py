@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
+from scipy import ndimage
 from torch import Tensor
 
 from eda_cli.simulation.draws import Rng, chance, clouds, log_uniform, normal
@@ -20,42 +21,61 @@ class Lighting:
     """The camera's tone curve."""
     black_shift: float = 0
     """Glare and contrast curves lift or crush the darkest tones."""
+    shoulder: float = 0
+    """Cameras compress highlights, so a bright surface seems to lose less light than a dark one."""
 
 
 DAYLIGHT = Lighting(torch.tensor([1.9, 1.75, 1.5]), 2.2)
 
 
 def draw_lighting(rng: Rng) -> Lighting:
-    skylight = torch.tensor([1, 0, -1.4]) * rng.uniform(-0.05, 0.2)
-    depth = rng.uniform(0.4, 2.9) * (1 + skylight + 0.02 * normal(rng, 3))
-    return Lighting(depth, rng.uniform(1.6, 2.4), rng.uniform(-0.04, 0.03))
+    skylight = torch.tensor([1, 0, -1.4]) * rng.triangular(-0.14, 0.06, 0.25)  # below zero is a lamp-lit room
+    depth = rng.uniform(0.35, 3) * (1 + skylight + 0.025 * normal(rng, 3))
+    return Lighting(depth, rng.uniform(1.5, 2.4), rng.triangular(-0.05, 0, 0.035), 1.5 * rng.random() ** 2)
 
 
 def draw_matte(rng: Rng, shape: tuple[int, int]) -> Tensor:
-    """The share of the direct light that is blocked at each pixel. The penumbra widens away from the occluder."""
-    penumbra = log_uniform(rng, 0.2, 6)
-    side = MATTE_SIDE if penumbra > 0.7 and max(shape) <= MATTE_SIDE else 2 * MATTE_SIDE  # hard edges need sub-pixels
+    """The share of the direct light that something outside the picture blocks at each pixel."""
+    penumbra = log_uniform(rng, 0.25, 6)
+    side = MATTE_SIDE if penumbra > 0.5 and max(shape) <= MATTE_SIDE else 2 * MATTE_SIDE  # hard edges need sub-pixels
     scale = side / max(shape)
     canvas = (max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1))
-    silhouette, width = draw_silhouette(rng, canvas), penumbra * side / MATTE_SIDE
-    near, far = blurred(silhouette, width), blurred(silhouette, width * rng.uniform(1, 2.2))
-    matte = torch.lerp(near, far, (1.5 * clouds(rng, 3, canvas)).sigmoid())
+    distance = (1.5 * clouds(rng, 3, canvas)).sigmoid()
+    matte = with_penumbra(rng, draw_silhouette(rng, canvas), penumbra * side / MATTE_SIDE, distance)
+    if chance(rng, 0.08):  # a second lamp
+        offset = (rng.normal(0, 0.03, 2) * side).tolist()
+        matte = torch.lerp(matte, torch.from_numpy(ndimage.shift(matte, offset, order=0, mode="nearest")), 0.35)
     return F.interpolate(matte[None, None], size=shape, mode="bilinear")[0, 0]
+
+
+def with_penumbra(rng: Rng, silhouette: Tensor, width: float, distance: Tensor) -> Tensor:
+    """The penumbra widens with the `distance` from the occluder, which runs from 0 to 1."""
+    growth = rng.uniform(1, 1.8)
+    near, middle, far = (blurred(silhouette, width * growth**power) for power in (-0.5, 0.5, 1.5))
+    return torch.lerp(torch.lerp(near, middle, (2 * distance).clamp(max=1)), far, (2 * distance - 1).clamp(min=0))
 
 
 def shade(photo: Tensor, matte: Tensor, lighting: Lighting, unevenness: Tensor | float = 1) -> Tensor:
     """(channel, row, column) from 0 to 1, under the shadow. Light mixes linearly, before the tone curve."""
     depth = lighting.depth if len(photo) == 3 else lighting.depth[1:2]
     light = 1 - matte + matte * (-depth[:, None, None] * unevenness).exp()
-    return (photo * light ** (1 / lighting.gamma) + matte * lighting.black_shift).clamp(0, 1)
+    shaded = photo / (1 + lighting.shoulder * (1 - photo)) * light ** (1 / lighting.gamma)
+    shaded = shaded * (1 + lighting.shoulder) / (1 + lighting.shoulder * shaded)
+    return torch.where(matte > 0, shaded + matte * lighting.black_shift, photo).clamp(0, 1)
 
 
 def cast_shadow(rng: Rng, photo: Tensor, matte: Tensor) -> Tensor:
     """`shade` under random, slightly uneven light, with the noise that dark parts of a photo have."""
-    unevenness = 1 + rng.uniform(0.02, 0.1) * clouds(rng, 3, matte.shape)
-    if chance(rng, 0.4):  # the occluder hides more of the sky from the shadow's middle
+    unevenness = 1 + rng.uniform(0.01, 0.1) * clouds(rng, int(rng.integers(2, 5)), matte.shape)
+    if chance(rng, 0.55):  # the occluder hides more of the sky from the shadow's middle
         coarse = blurred(F.adaptive_avg_pool2d(matte[None], 32), 2.5)
         middle = F.interpolate(coarse[None], size=matte.shape, mode="bilinear")[0, 0]
         unevenness = unevenness + rng.uniform(0, 0.3) * (middle - 0.7)
+    brightness = (photo.mean(0) + 0.05).log()
+    relief = (brightness - blurred(brightness, rng.uniform(1, 4))).clamp(-0.7, 0.7)
+    if chance(rng, 0.35):  # grass and gravel fray the edge, and diffuse light flattens their own small shadows
+        matte = (matte - rng.uniform(0, 4) * matte * (1 - matte) * relief).clamp(0, 1)
+        unevenness = unevenness + rng.uniform(0, 0.4) * relief
     shaded = shade(photo, matte, draw_lighting(rng), unevenness)
+    shaded = shaded + matte * rng.normal(0.02, 0.08) * (shaded - shaded.mean(0))  # gloss, and the colour matrix
     return (shaded + matte * 0.008 * rng.random() * normal(rng, *photo.shape)).clamp(0, 1)

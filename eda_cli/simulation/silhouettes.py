@@ -24,7 +24,8 @@ def blurred(image: Tensor, sigma: float) -> Tensor:
     return torch.from_numpy(ndimage.gaussian_filter(image.float().numpy(), sigma, mode="nearest", axes=(-2, -1)))
 
 
-def _turned(rng: Rng, points: Tensor, centre: Sequence[float]) -> tuple[Tensor, Tensor]:
+def turned(rng: Rng, points: Tensor, centre: Sequence[float]) -> tuple[Tensor, Tensor]:
+    """Coordinates along and across a random direction through `centre`."""
     angle, y, x = rng.uniform(0, 2 * math.pi), points[0] - centre[0], points[1] - centre[1]
     return x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
 
@@ -35,7 +36,7 @@ def _limbs(rng: Rng, points: Tensor) -> Tensor:
     points = points + 0.06 * rng.random() ** 2 * torch.stack([clouds(rng, 10, points.shape[1:]) for _ in range(2)])
     covered = torch.zeros(points.shape[1:], dtype=torch.bool)
     for _ in range(rng.integers(1, 7)):
-        along, across = _turned(rng, points, rng.normal(middle, spread).tolist())
+        along, across = turned(rng, points, rng.normal(middle, spread).tolist())
         power = int(rng.choice([2, 2, 3, 8]))
         length, width = rng.uniform(0.15, 1.1), log_uniform(rng, 0.025, 0.55)
         covered |= (along / length).abs() ** power + (across / width).abs() ** power < 1
@@ -51,7 +52,7 @@ def _corner(rng: Rng, points: Tensor) -> Tensor:
     """Walls and boxes."""
     covered = torch.ones(points.shape[1:], dtype=torch.bool)
     for _ in range(rng.integers(1, 5)):
-        covered &= _turned(rng, points, (0, 0))[0] < rng.uniform(-0.4, 0.7)
+        covered &= turned(rng, points, (0, 0))[0] < rng.uniform(-0.4, 0.7)
     return covered
 
 
@@ -62,6 +63,6 @@ def _foliage(rng: Rng, points: Tensor) -> Tensor:
 
 
 def _railings(rng: Rng, points: Tensor) -> Tensor:
-    along, across = _turned(rng, points, rng.uniform(-0.5, 0.5, 2).tolist())
+    along, across = turned(rng, points, rng.uniform(-0.5, 0.5, 2).tolist())
     bars = (along / (1 + rng.uniform(-0.3, 0.3) * across) * rng.uniform(1.5, 7)) % 1 < rng.uniform(0.15, 0.5)
     return (bars & (across > 0)) | (across.abs() < rng.uniform(0.02, 0.1))

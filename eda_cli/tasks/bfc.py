@@ -11,6 +11,7 @@ from eda_cli.image import Image
 from eda_cli.networks.bias import to_log
 from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import along_axes, resampling_matrix, resize
+from eda_cli.tasks.device import to_array, to_tensor
 from eda_cli.tasks.model import Mirror, Model
 from eda_cli.tasks.mri_checks import (
     FEWEST_VOXELS,
@@ -54,10 +55,14 @@ def correct_bias(
     if mask is not None:
         check_mask_is_large(volume, mask)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
-    order = np.argsort(volume.strides)[::-1].tolist()
-    intensity = torch.from_numpy(volume.transpose(order)).to(model.device)
-    inside = None if mask is None else torch.from_numpy(mask.transpose(order).copy()).to(model.device)
-    field = estimate_field(intensity, inside, image.affine[:, order], model).cpu().numpy().transpose(np.argsort(order))
+    order = np.argsort(np.abs(volume.strides))[::-1].tolist()
+    inside = None if mask is None else to_tensor(mask.transpose(order), model.device, torch.bool)
+    intensity = to_tensor(volume.transpose(order), model.device, torch.float32)
+    kept = intensity.clone() if intensity.is_cuda and volume is image.voxels else None  # a GPU also divides faster
+    gain = estimate_field(intensity, inside, image.affine[:, order], model)
+    field = to_array(gain).transpose(np.argsort(order))
+    if kept is not None:
+        return BiasCorrection(to_array(kept.div_(gain)).transpose(np.argsort(order)), field)
     divisor = field if image.voxels.ndim == 3 else field[..., None]
     return BiasCorrection(np.divide(image.voxels, divisor, dtype=np.float32), field)
 
@@ -75,7 +80,9 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
     known = None if known is None else orientation.apply(known)
 
     box = _body_box(intensity)
-    small = _shrink(intensity[box], None if known is None else known[box], model.network.grid)
+    is_coarse = all(side <= most for side, most in zip(intensity[box].shape, model.network.small_grid, strict=True))
+    grid = model.network.small_grid if is_coarse else model.network.grid
+    small = _shrink(intensity[box], None if known is None else known[box], grid)
     field = _expand(_sample_log_field(small, model), box, intensity.shape).exp_()
     foreground = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     total = volume_sum(foreground)
@@ -83,9 +90,9 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
 
 
 def _volume_to_fit(voxels: np.ndarray) -> np.ndarray:
-    """A fresh float32 volume. Of a series, the mean of the brightest volumes: b = 0, or the first echo."""
+    """Of a series, the mean of the brightest volumes: b = 0, or the first echo."""
     if voxels.ndim == 3:
-        return voxels.astype(np.float32)
+        return voxels
     volumes = np.moveaxis(voxels, 3, 0)
     signal = np.array([volume.sum(dtype=np.float64, where=np.isfinite(volume) & (volume > 0)) for volume in volumes])
     brightest = np.flatnonzero(signal >= BRIGHTEST * signal.max())
@@ -111,8 +118,8 @@ def _body_box(intensity: Tensor) -> Box:
     body = (intensity > BODY).float()
     plane = body.sum(2)
     box = []
-    for profile in (plane.sum(1), plane.sum(0), body.sum(0).sum(0)):
-        occupied = (profile > 0.02 * profile.max()).nonzero()[:, 0].tolist()
+    for profile in torch.cat([plane.sum(1), plane.sum(0), body.sum(0).sum(0)]).cpu().split(body.shape):
+        occupied = np.flatnonzero(profile > 0.02 * profile.max()).tolist()
         margin = int(0.5 + BOX_MARGIN * (occupied[-1] - occupied[0]))
         box.append(slice(max(occupied[0] - margin, 0), min(occupied[-1] + 1 + margin, len(profile))))
     return tuple(box)
@@ -139,5 +146,6 @@ def _expand(log_field: Tensor, box: Box, shape: torch.Size) -> Tensor:
     matrices = []
     for old, span, length in zip(log_field.shape, box, shape, strict=True):
         inside = span.stop - span.start
-        matrices.append(resampling_matrix(old, inside)[(torch.arange(length) - span.start).clamp(0, inside - 1)])
+        rows = (torch.arange(length, device=log_field.device) - span.start).clamp(0, inside - 1)
+        matrices.append(resampling_matrix(old, inside, log_field.device)[rows])
     return along_axes(log_field, matrices)

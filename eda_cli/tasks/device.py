@@ -1,8 +1,10 @@
-"""Where a model runs, and in which precision."""
+"""Where a model runs, in which precision, and the way there and back: for CUDA, through page-locked memory."""
 
 import re
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from eda_cli.errors import EdaError
 
@@ -26,6 +28,19 @@ def choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
         return name
     return "bfloat16" if _has_bfloat16(device) else "float32"
+
+
+def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """A contiguous copy, of an array that may be read-only, flipped or big-endian."""
+    tensor = torch.empty(array.shape, dtype=dtype, pin_memory=device.type == "cuda")
+    np.copyto(tensor.numpy(), array, casting="unsafe")
+    return tensor.to(device)
+
+
+def to_array(tensor: Tensor) -> np.ndarray:
+    if not tensor.is_cuda:
+        return tensor.cpu().numpy()
+    return torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor).numpy()
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -13,6 +13,7 @@ from eda_cli.errors import EdaError
 from eda_cli.settings import Settings, Task
 from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import Model, load_model
+from eda_cli.tasks.replay import Replayed
 
 
 @contextmanager
@@ -35,4 +36,5 @@ def running(task: Task, settings: Settings) -> Iterator[Model]:
 @functools.lru_cache(maxsize=32)
 def _cached_model(task: Task, folder: Path | None, sha256: str, device: torch.device, precision: str) -> Model:
     """The hash is in the key so that a folder that was trained further is loaded again."""
-    return load_model(task, folder, device, precision)
+    model = load_model(task, folder, device, precision)
+    return replace(model, network=Replayed(model.network)) if (task, device.type) == ("bfc", "cuda") else model

@@ -45,22 +45,23 @@ def reduce_metal(
         np.greater_equal(voxels, threshold, out=mask)
     else:
         for slices, found in zip(volumes, masks, strict=True):
-            found[:] = find_metal(slices, model, image.padding)
+            find_metal(slices, found, model, image.padding)
 
     has_metal, done = masks.max((2, 3)), 0
     for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
-        work = partial(_correction, found, model, image.padding)
+        work = partial(_correction, found, model, image.padding, voxels.dtype.kind != "f")
         for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):
-            slices[indices] += (correction if voxels.dtype.kind == "f" else correction.round()).astype(voxels.dtype)
+            for index, plane in zip(indices, correction, strict=True):
+                np.add(slices[index], plane, out=slices[index], casting="unsafe")
             done += len(indices)
             progress(done, int(has_metal.sum()))
     return MetalReduction(voxels, mask, done)
 
 
 def _correction(
-    masks: np.ndarray, model: Model, padding: tuple[float, float] | None, indices: np.ndarray, hu: Tensor
+    masks: np.ndarray, model: Model, padding: tuple[float, float] | None, whole: bool, indices: np.ndarray, hu: Tensor
 ) -> Tensor:
-    """The HU to add."""
+    """The HU to add, as `whole` numbers or not."""
 
     def restore(hu: Tensor, metal: Tensor) -> Tensor:
         return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal), MIRRORS)
@@ -74,4 +75,5 @@ def _correction(
     restored = restored + kept * (hu - seen).clamp(min=0)
     # Staying within the slice's own range means that the input's type and format can hold the result.
     low, high = hu.amin((2, 3), keepdim=True).clamp(min=LOWEST_HU), hu.amax((2, 3), keepdim=True)
-    return (restored.clamp(torch.minimum(low, hu), high) - hu).masked_fill(metal | outside, 0)
+    correction = (restored.clamp(torch.minimum(low, hu), high) - hu).masked_fill(metal | outside, 0)
+    return correction.round().int() if whole else correction

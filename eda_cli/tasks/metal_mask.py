@@ -1,5 +1,7 @@
 """Finding the metal in CT slices."""
 
+from functools import partial
+
 import numpy as np
 from torch import Tensor
 
@@ -17,23 +19,26 @@ SURE_HU, SURE_LOGIT = 2950, 5.7
 """What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and enamel seldom does."""
 
 
-def find_metal(slices: np.ndarray, model: Model, padding: tuple[float, float] | None) -> np.ndarray:
-    """A boolean mask for (slice, row, column) in HU."""
+def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tuple[float, float] | None) -> None:
+    """Fill the empty mask `metal`, for (slice, row, column) in HU."""
 
-    def logits(_: np.ndarray, hu: Tensor) -> Tensor:
+    def outline(needs_proof: bool, _: np.ndarray, hu: Tensor) -> Tensor:
         hu = hu.masked_fill(outside_view(hu, padding), AIR_HU)
         with model.computing():
-            found = padded(model.network.detector, model.network.detector.unet.stride, hu)
-        return found + BENEFIT_OF_DOUBT * (hu >= METAL_HU)
+            logits = padded(model.network.detector, model.network.detector.unet.stride, hu)
+        logits = logits + BENEFIT_OF_DOUBT * (hu >= METAL_HU)
+        is_proven = ((logits > SURE_LOGIT) & (hu >= SURE_HU)).any((2, 3), keepdim=True)
+        return (logits > 0) & (is_proven | (not needs_proof))
 
-    metal, peaks = np.zeros_like(slices, dtype=bool), np.fmax.reduce(slices, axis=(1, 2))
-    for indices, found in in_batches(slices, np.flatnonzero(peaks >= SURE_HU), model.device, logits):
-        is_sure = ((found > SURE_LOGIT) & (slices[indices] >= SURE_HU)).any((1, 2), keepdims=True)
-        metal[indices] = (found > 0) & is_sure
-    cut = metal.max((1, 2))
+    def mark(chosen: np.ndarray, needs_proof: bool) -> None:
+        for indices, found in in_batches(slices, chosen, model.device, partial(outline, needs_proof)):
+            metal[indices] = found
+
+    peaks = np.fmax.reduce(slices, axis=(1, 2))
+    mark(np.flatnonzero(peaks >= SURE_HU), needs_proof=True)
+    cut, grazing = metal.max((1, 2)), []
     for index in np.flatnonzero(~cut & (peaks >= EDGE_HU)):
         beside = [other for other in (index - 1, index + 1) if 0 <= other < len(cut) and cut[other]]
         if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():
-            ((_, found),) = in_batches(slices, np.array([index]), model.device, logits)
-            metal[index] = found[0] > 0
-    return metal
+            grazing.append(index)
+    mark(np.array(grazing, int), needs_proof=False)

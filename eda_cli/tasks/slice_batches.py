@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from eda_cli.tasks.device import to_array, to_tensor
+
 GPU_PIXELS = 32 * 512 * 512
 MARGIN = 8
 
@@ -25,14 +27,14 @@ def in_batches(
                 raise
             size //= 2
             continue
-        yield indices, result[:, 0].cpu().numpy()
+        yield indices, to_array(result[:, 0])
         chosen = chosen[size:]
 
 
 def gather(slices: np.ndarray, indices: np.ndarray, device: torch.device) -> Tensor:
     """As (slice, 1, row, column)."""
-    dtype = slices.dtype if slices.dtype in (np.bool_, np.int16) else np.float32
-    return torch.from_numpy(slices[indices].astype(dtype, order="C"))[:, None].to(device)
+    dtype = {"bool": torch.bool, "int16": torch.int16}.get(slices.dtype.name, torch.float32)
+    return to_tensor(slices[indices], device, dtype)[:, None]
 
 
 def padded(run: Callable[..., Tensor], stride: int, *planes: Tensor) -> Tensor:

@@ -1,37 +1,57 @@
-"""Batches by step number, so that any process can make any batch."""
+"""Batches by step number, so that a resumed run meets the same ones.
+
+Simulating an example costs more than learning from it. So examples stay in a pool on the device for a while, and each
+batch takes new views of some of them.
+"""
 
 import os
 import signal
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, default_collate
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 
 from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Batch, Item, Objective
 
 VALIDATION_SEED = 2**31
-VALIDATION_STRIDE = 97  # far enough apart that examples share no simulated slice
+POOLED_BATCHES = 6
 
 
 @dataclass
-class Batches(Dataset[Batch]):
+class Batches(Dataset[Tensor]):
     objective: Objective
     items: tuple[Item, ...]
     model: Model
-    rank: int
+    seed: int
 
-    def __getitem__(self, step: int) -> Batch:
-        settings = self.objective.recipe.training
-        indices = range(step * settings.batch, (step + 1) * settings.batch)
-        seed = 4096 * settings.seed + self.rank
-        return default_collate([self.objective.example(self.items, seed, index, self.model) for index in indices])
+    def __getitem__(self, index: int) -> Tensor:
+        return self.objective.example(np.random.default_rng([self.seed, index]), self.items, self.model)
 
-    def starting_at(self, step: int, workers: int) -> Iterator[Batch]:
-        steps = range(step, self.objective.recipe.training.steps)
-        for batch in DataLoader(self, batch_size=None, sampler=steps, num_workers=workers, worker_init_fn=_end_quietly):
-            yield on_device(batch, self.model.device)
+    def starting_at(self, first_step: int, workers: int) -> Iterator[Batch]:
+        settings, uses, device = self.objective.recipe.training, self.objective.uses, self.model.device
+        size = settings.batch * min(uses, POOLED_BATCHES)
+        made = first_step * settings.batch // uses
+        loader = DataLoader(
+            self,
+            batch_size=None,
+            sampler=range(made, settings.steps * settings.batch // uses + size),
+            num_workers=workers,
+            prefetch_factor=8 if workers else None,
+            pin_memory=device.type == "cuda",
+            worker_init_fn=_end_quietly,
+        )
+        examples, pool = iter(loader), deque[Tensor](maxlen=size)
+        for step in range(first_step, settings.steps):
+            while made < step * settings.batch // uses + size:
+                pool.append(next(examples).to(device, non_blocking=True))
+                made += 1
+            rng = np.random.default_rng([self.seed, step, 1])
+            yield self.objective.views(rng, [pool[i] for i in rng.choice(size, settings.batch, False)], self.model)
 
 
 def _end_quietly(worker: int) -> None:
@@ -39,10 +59,10 @@ def _end_quietly(worker: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
 
 
+@torch.no_grad()
 def validation_batches(objective: Objective, items: tuple[Item, ...], model: Model) -> list[Batch]:
-    indices = [VALIDATION_STRIDE * number for number in range(objective.recipe.training.validation_examples)]
-    return [default_collate([objective.example(items, VALIDATION_SEED, index, model)]) for index in indices]
-
-
-def on_device(batch: Batch, device: torch.device) -> Batch:
-    return {name: tensor.to(device) for name, tensor in batch.items()}
+    batches = []
+    for number in range(objective.recipe.training.validation_examples):
+        rng = np.random.default_rng([VALIDATION_SEED, number])
+        batches.append(objective.views(rng, [objective.example(rng, items, model).to(model.device)], model))
+    return batches

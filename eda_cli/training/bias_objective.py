@@ -3,7 +3,6 @@
 import functools
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,10 +18,12 @@ from eda_cli.simulation.draws import Rng, chance, normal, pick_point
 from eda_cli.tasks.bfc import correct_bias
 from eda_cli.tasks.model import Model
 from eda_cli.tasks.values import looks_like_ct, value_sample
-from eda_cli.training.objective import Attempt, Batch, Item, Objective, pick, root_mean_square
+from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, pick, root_mean_square
 
 LONGEST_SIDE = 144
 BODY = 0.2
+SMALL_GRID_SHARE = 0.25
+LESION_WEIGHT = 6
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class BiasOptions:
     label_share: float = 0.7
     array_share: float = 0.5
     lesion_share: float = 0.3
+    views_per_volume: int = 1
     flatten_scans: bool = True
     """Real scans are never free of bias, so the starting model corrects them first."""
     basis_only: bool = False
@@ -57,21 +59,29 @@ class BiasObjective(Objective):
             clean = torch.from_numpy(correct_bias(Image(clean.numpy()), start).voxels)
         return replace(item, clean=clean)
 
-    def example(self, items: tuple[Item, ...], seed: int, index: int, model: Model) -> Batch:
-        rng = np.random.default_rng([seed, index])
+    def example(self, rng: Rng, items: tuple[Item, ...], model: Model) -> Tensor:
+        """Clean and degraded intensity, and how much each voxel's error counts."""
         labels = sum(item.is_labels for item in items)
         per_label, per_scan = self.options.label_share / max(labels, 1), 1 - self.options.label_share
         item = pick(
             rng, items, [1e-9 + (per_label if i.is_labels else per_scan / (len(items) - labels)) for i in items]
         )
         if item.degraded is None:
-            clean, degraded, body = self._simulate(rng, item, model.network.grid)
-        else:
-            pair = mri.warp(rng, torch.stack([item.clean, item.degraded]), model.network.grid, 0.05)
-            clean, degraded = pair / mri.typical_intensity(pair[0])
-            body = clean > BODY
-        start = to_log(degraded)[None]
-        return {"clean": to_log(clean)[None], "degraded": start, "condition": start, "body": body[None].float()}
+            return self._simulate(rng, item, model.network.grid)
+        pair = mri.warp(rng, torch.stack([item.clean, item.degraded]), model.network.grid, 0.05)
+        pair = pair / mri.typical_intensity(pair[0])
+        return torch.cat([pair, pair[:1] > BODY])
+
+    @property
+    def uses(self) -> int:
+        return self.options.views_per_volume
+
+    def views(self, rng: Rng, examples: list[Tensor], model: Model) -> Batch:
+        volumes = mirrored(rng, examples)
+        if chance(rng, SMALL_GRID_SHARE):
+            volumes = resize(volumes, model.network.small_grid)
+        clean, degraded = to_log(volumes[:, :1]), to_log(volumes[:, 1:2])
+        return {"clean": clean, "degraded": degraded, "condition": degraded, "body": volumes[:, 2:]}
 
     def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor:
         if self.recipe.training.loss == "noise":
@@ -86,8 +96,8 @@ class BiasObjective(Objective):
     def fixed_basis(self, model: Model) -> Tensor | None:
         return _slice_basis(model.network.grid[1:]) if self.options.basis_only else None
 
-    def _simulate(self, rng: Rng, item: Item, grid: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-        anatomy = self._anatomy(rng, item, grid)
+    def _simulate(self, rng: Rng, item: Item, grid: tuple[int, ...]) -> Tensor:
+        anatomy, lesion = self._anatomy(rng, item, grid)
         body = anatomy > BODY
         if self.options.basis_only:
             field = draw_field(rng, body, "basis", rng.uniform(0.05, 0.5))
@@ -101,23 +111,26 @@ class BiasObjective(Objective):
         if chance(rng, 0.25):  # skull-stripped, or masked by the user
             body &= resize(normal(rng, 4, 4, 4), grid) > (-0.4 if chance(rng, 0.3) else -9)
             degraded = degraded * (body | (anatomy > BODY / 4) & (anatomy <= BODY))
+        volumes = torch.stack([degraded / field.exp(), degraded, body * (1 + LESION_WEIGHT * lesion)])
         if chance(rng, 0.06):  # a single slice, which the task repeats along the first axis
-            position = pick_point(rng, body.sum((1, 2)) ** 2)
-            field, degraded, body = (part[position].expand(grid) for part in (field, degraded, body))
-        return degraded / field.exp(), degraded, body
+            (position,) = pick_point(rng, body.sum((1, 2)) ** 2)
+            volumes[:] = volumes[:, position, None].clone()
+        return volumes
 
-    def _anatomy(self, rng: Rng, item: Item, grid: tuple[int, ...]) -> Tensor:
+    def _anatomy(self, rng: Rng, item: Item, grid: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+        """A bias-free volume, and where it has a lesion."""
         volume = mri.paint_labels(rng, item.clean) if item.is_labels else mri.change_contrast(rng, item.clean)
         volume = mri.warp(rng, volume[None], grid, partial_view=0.08)[0]
-        volume = volume / mri.typical_intensity(volume)
+        volume = healthy = volume / mri.typical_intensity(volume)
         if chance(rng, self.options.lesion_share):
             volume = mri.add_lesion(rng, volume, volume > BODY)
+        lesion = volume != healthy
         if chance(rng, 0.15):
-            return mri.thicken(volume, [int(rng.integers(4, 64)), *grid[1:]])
-        if chance(rng, 0.3):
-            share = rng.uniform(0.4, 1)
-            return mri.thicken(volume, [max(round(share * side), 1) for side in grid])
-        return volume
+            volume = mri.thicken(volume, [int(rng.integers(4, 64)), *grid[1:]])
+        elif chance(rng, 0.3):
+            share = rng.uniform(0.3, 1)
+            volume = mri.thicken(volume, [max(round(share * side), 1) for side in grid])
+        return volume, lesion
 
 
 @functools.cache

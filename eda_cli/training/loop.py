@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from eda_cli.errors import EdaError
 from eda_cli.tasks.model import Model
-from eda_cli.training.batches import Batches, on_device
+from eda_cli.training.batches import Batches
 from eda_cli.training.checkpoint import Run, save_checkpoint
 from eda_cli.training.export import export_curves, export_model
 from eda_cli.training.objective import Attempt, Batch, Objective
@@ -59,11 +60,13 @@ class Trainer:
         loss = self.objective.loss(attempt, batch, self.model)
         weights = list(run.network.parameters())
         gradients = torch.autograd.grad(loss, weights, materialize_grads=True)
-        status = torch.tensor([loss.item(), out_of_time], device=self.model.device)
+        status = torch.stack([loss.detach(), torch.full_like(loss, out_of_time)])
         self.team.average([*gradients, status])
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient
-        if not (status[0] + torch.nn.utils.clip_grad_norm_(weights, 1.0)).isfinite():
+        norm = torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        mean_loss, any_out_of_time, gradient_norm = torch.cat([status, norm[None]]).tolist()  # one wait for the GPU
+        if not math.isfinite(mean_loss + gradient_norm):
             raise EdaError(
                 f"the loss is not finite at step {run.step + 1}, and nothing of that step was saved; "
                 "lower learning_rate in the recipe, and train into a new folder"
@@ -71,11 +74,10 @@ class Trainer:
         for optimiser in run.optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate(settings, run.step, self._scheduled_validations())
             optimiser.step()
-        with torch.no_grad():
-            for average, weight in zip(run.average.parameters(), weights, strict=True):
-                average.lerp_(weight, max(1 - settings.ema, 8 / (run.step + 9)))  # forgets quickly at first
-        run.losses.append(status[0].item())
-        return bool(status[1] > 0)
+        memory = min(settings.ema, (run.step + 1) / (run.step + 9))  # forgets quickly at first
+        get_ema_multi_avg_fn(memory)(list(run.average.parameters()), weights, None)
+        run.losses.append(mean_loss)
+        return bool(any_out_of_time)
 
     def _scheduled_validations(self) -> list[tuple[int, float]]:
         """Without those at a time limit, which would make a resumed run differ from an unbroken one."""
@@ -94,8 +96,5 @@ class Trainer:
 
 @torch.no_grad()
 def validation_error(model: Model, objective: Objective, batches: list[Batch]) -> float:
-    errors = []
-    for stored in batches:
-        batch = on_device(stored, model.device)
-        errors.append(objective.error(model.restore(batch["degraded"], batch["condition"]), batch))
+    errors = [objective.error(model.restore(batch["degraded"], batch["condition"]), batch) for batch in batches]
     return torch.cat(errors).mean().item()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from eda_cli.diffusion.forward import per_sample
 from eda_cli.errors import EdaError
-from eda_cli.simulation.draws import Rng
+from eda_cli.simulation.draws import Rng, chance
 from eda_cli.tasks.model import Model
 from eda_cli.training.recipe import Recipe, check_settings
 
@@ -65,8 +65,17 @@ class Objective(ABC):
         """Check an item and shrink it to what training needs. `start` is the model being fine-tuned."""
 
     @abstractmethod
-    def example(self, items: tuple[Item, ...], seed: int, index: int, model: Model) -> Batch:
-        """The same example for the same seed and index, which makes a resumed run exact."""
+    def example(self, rng: Rng, items: tuple[Item, ...], model: Model) -> Tensor:
+        """A stack of planes, simulated on the CPU."""
+
+    @property
+    @abstractmethod
+    def uses(self) -> int:
+        """How many views are taken of an example, on average."""
+
+    @abstractmethod
+    def views(self, rng: Rng, examples: list[Tensor], model: Model) -> Batch:
+        """One new look at each example, made cheaply on its device."""
 
     @abstractmethod
     def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor: ...
@@ -82,6 +91,13 @@ class Objective(ABC):
 
 def pick(rng: Rng, items: tuple[Item, ...], weights: list[float]) -> Item:
     return items[rng.choice(len(items), p=np.divide(weights, sum(weights)))]
+
+
+def mirrored(rng: Rng, examples: list[Tensor]) -> Tensor:
+    """A batch of (plane, ..., side, side) examples, each flipped and turned at random."""
+    flips = [[axis for axis in range(1, planes.ndim) if chance(rng, 0.5)] for planes in examples]
+    flipped = [planes.flip(axes) for planes, axes in zip(examples, flips, strict=True)]
+    return torch.stack([planes.mT if chance(rng, 0.5) else planes for planes in flipped])
 
 
 def root_mean_square(error: Tensor, weight: Tensor | None = None) -> Tensor:

@@ -23,11 +23,20 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
-            for weight in group["params"]:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.05)
-                update = _orthogonalised(weight.grad.lerp(momentum, 0.95).flatten(1).to(self.dtype))
-                size = 0.2 * math.sqrt(max(update.shape))  # as large as Adam's steps, so that one rate serves both
-                weight.mul_(1 - 0.05 * group["lr"]).add_(update.view(weight.shape), alpha=-size * group["lr"])
+            for shape in {weight.shape for weight in group["params"]}:
+                self._step_together([weight for weight in group["params"] if weight.shape == shape], group["lr"])
+
+    def _step_together(self, weights: list[Any], rate: float) -> None:
+        """Weights of one shape as one batch, because a GPU would wait for each of many small products."""
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum"] = torch.zeros_like(weight)
+        gradients, momenta = [weight.grad for weight in weights], [self.state[w]["momentum"] for w in weights]
+        torch._foreach_lerp_(momenta, gradients, 0.05)
+        updates = _orthogonalised(torch.stack(torch._foreach_lerp(gradients, momenta, 0.95)).flatten(2).to(self.dtype))
+        size = 0.2 * math.sqrt(max(updates.shape[1:]))  # as large as Adam's steps, so that one rate serves both
+        torch._foreach_mul_(weights, 1 - 0.05 * rate)
+        torch._foreach_add_(weights, updates.view(-1, *weights[0].shape).unbind(), alpha=-size * rate)
 
 
 def build_optimisers(network: nn.Module, name: str, precision: str) -> list[torch.optim.Optimizer]:
@@ -55,10 +64,10 @@ def learning_rate(settings: TrainingSettings, step: int, validations: list[tuple
     return rate
 
 
-def _orthogonalised(matrix: Tensor) -> Tensor:
+def _orthogonalised(matrices: Tensor) -> Tensor:
     """Five Newton–Schulz steps that push every singular value towards 1."""
-    x = matrix / (matrix.norm() + 1e-12)
+    x = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x

@@ -7,11 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from eda_cli import catalog
 from eda_cli.diffusion.process import Process
 from eda_cli.errors import EdaError
 from eda_cli.networks.registry import build_network
+from eda_cli.networks.unet import UNet
 from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import Model, load_model
 from eda_cli.training.batches import Batches, validation_batches
@@ -44,6 +46,7 @@ def train(
     device: str = "auto",
     precision: str = "auto",
     workers: int = 0,
+    compiled: bool = False,
     report: Callable[[Run], None] = lambda run: None,
 ) -> Run:
     """Train into `folder`, from random weights or from the model folder `start`."""
@@ -68,8 +71,11 @@ def train(
             resume(run, folder)
         elif team.rank == 0:
             save_checkpoint(run, folder)  # marks the folder as this run's
+        if compiled:
+            for unet in (module for module in model.network.modules() if isinstance(module, UNet)):
+                unet.compile(dynamic=False)
         trainer = Trainer(run, model, objective, examples, team, folder)
-        batches = Batches(objective, training, model, team.rank)
+        batches = Batches(objective, training, model, 4096 * recipe.training.seed + team.rank)
         trainer.train(batches, workers, deadline, report if team.rank == 0 else lambda run: None)
     return run
 
@@ -106,9 +112,15 @@ def _new_model(recipe: Recipe, start: Model | None, device: torch.device, precis
         process = Process(**recipe.diffusion)
     except (TypeError, ValueError) as error:
         raise EdaError(f"the recipe's [diffusion] is wrong: {error}; docs/training.md lists the settings") from error
-    try:
-        if start:
-            network.load_state_dict(start.network.state_dict())
-    except RuntimeError as error:
-        raise EdaError("the recipe's [network] is not the starting model's; drop one or the other") from error
+    if start:
+        _inherit(network, start.network)
     return Model(network.to(device), process, recipe.sampler_steps, device, precision)
+
+
+def _inherit(network: nn.Module, start: nn.Module) -> None:
+    """The network may be deeper than `start`: its added blocks begin by changing nothing."""
+    own, given = network.state_dict(), start.state_dict()
+    fits = all(name in own and own[name].shape == weight.shape for name, weight in given.items())
+    if not fits or any(".down." in name for name in own.keys() - given.keys()):
+        raise EdaError("the recipe's [network] is not the starting model's, nor a deeper one; drop one or the other")
+    network.load_state_dict(given, strict=False)

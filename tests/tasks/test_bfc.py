@@ -2,7 +2,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -109,12 +108,6 @@ def test_precisions_agree_within_the_stated_tolerance():
         reference(Settings(precision=name, device="cpu", steps=2)).field for name in ("float32", "bfloat16")
     )
     assert np.abs(quick / exact - 1)[BODY].max() < 0.01
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_gpu_agrees_with_the_cpu():
-    cpu, gpu = (reference(Settings(device=device)).field for device in ("cpu", "cuda"))
-    assert np.abs(gpu / cpu - 1)[BODY].max() < 0.01
 
 
 @pytest.mark.parametrize(

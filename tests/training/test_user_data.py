@@ -11,7 +11,7 @@ from PIL import Image
 from eda_cli import EdaError
 from eda_cli.training import loop
 from eda_cli.training.data import load_items
-from eda_cli.training.metal_objective import _given_slice
+from eda_cli.training.metal_examples import given_slice
 from eda_cli.training.objective import Item
 from eda_cli.training.train import OBJECTIVES
 from tests.builders import ramp, write_dicom_series
@@ -74,9 +74,9 @@ def test_a_pair_is_matched_in_world_space(tmp_path):
 def test_a_large_ct_pair_keeps_its_metal(shape):
     clean, mask = torch.zeros(1, *shape), torch.zeros(1, *shape, dtype=torch.bool)
     mask[0, -9:-6, -9:-6] = True
-    _, degraded, metal, _ = _given_slice(np.random.default_rng(0), Item("a", "a", clean, 3000.0 * mask, mask), 64)
+    _, degraded, metal, _ = given_slice(np.random.default_rng(0), Item("a", "a", clean, 3000.0 * mask, mask), 64)
     assert metal.shape == (64, 64)
-    assert degraded[metal].tolist() == [3000] * 9
+    assert degraded[metal > 0].tolist() == [3000] * 9
 
 
 @pytest.mark.parametrize(
