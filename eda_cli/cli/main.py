@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from types import FrameType
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -21,6 +21,8 @@ from eda_cli.cli.text import say
 from eda_cli.cli.train import train
 from eda_cli.errors import EdaError
 from eda_cli.version import __version__
+
+UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (bfc, mar, shadow, info, demo, simulate, train, evaluate):
@@ -46,7 +48,10 @@ def _eda(
 def main(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
-        app(arguments, prog_name="eda")
+        return int(app(arguments, prog_name="eda", standalone_mode=False) or 0)
+    except UsageError as error:
+        _explain_usage(error)
+        return 2
     except EdaError as error:
         say(f"eda: {error}")
         return 2
@@ -55,7 +60,15 @@ def main(arguments: list[str]) -> int:
         return 2
     except SystemExit as stop:
         return int(stop.code or 0)
-    return 0
+
+
+def _explain_usage(error: Any) -> None:
+    message = error.format_message()
+    if message.startswith("Usage:"):  # a command without arguments shows its help
+        error.show()
+        return
+    command = error.ctx.command_path if error.ctx else "eda COMMAND"
+    say(f"eda: {' '.join(message.split()).rstrip('.')}; see `{command} --help`")
 
 
 def run() -> NoReturn:

@@ -181,3 +181,25 @@ def test_the_api_names_a_wrong_setting(setting):
 def test_the_api_names_a_wrong_task(tmp_path):
     with pytest.raises(eda_cli.EdaError, match="task must be one of"):
         eda_cli.restore_file("n4", save(tmp_path / "scan.nii", SCAN), tmp_path / "out.nii")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bcf", "'bcf'"),
+        ("mar a -o b --mask c", "see `eda mar --help`"),
+        ("mar a -o b --window 1", "--window"),
+        ("bfc a --steps x", "--steps"),
+        ("evaluate --peer", "Missing argument"),
+    ],
+)
+def test_a_usage_error_is_one_line(eda, arguments, cause):
+    result = eda(*arguments.split())
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert result.err.startswith("eda: ") and cause in result.err and "\\" not in result.err
+
+
+@pytest.mark.parametrize("command", [[], ["bfc"]])
+def test_a_command_without_arguments_shows_its_help(eda, command):
+    result = eda(*command)
+    assert (result.status, result.err) == (2, eda(*command, "--help").out)
