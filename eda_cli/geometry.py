@@ -4,11 +4,26 @@ from itertools import permutations, product
 
 import numpy as np
 
+from eda_cli.errors import EdaError
+from eda_cli.image import Image
+
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 """DICOM and ITK count towards left and posterior, NIfTI towards right and anterior. It is its own inverse."""
 
 GRID_TOLERANCE = 0.25
 """In voxels: above what rounding a header does, below the half-voxel shift of a resampled image."""
+
+
+def aligned(image: Image, name: str, like: Image, like_name: str) -> np.ndarray:
+    """The voxels of the 3-D `image`, in the axis order and directions of `like`. Another grid is refused."""
+    shape = like.voxels.shape[:3]
+    voxels = onto_grid(image.voxels, image.affine, shape, like.affine)
+    if voxels is None:
+        raise EdaError(
+            f"{name} is on another grid: it has {describe_grid(image.voxels.shape, image.affine)}, "
+            f"and {like_name} has {describe_grid(shape, like.affine)}; resample it onto {like_name}"
+        )
+    return voxels
 
 
 def onto_grid(values: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], target: np.ndarray) -> np.ndarray | None:

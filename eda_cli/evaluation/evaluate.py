@@ -11,7 +11,7 @@ from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.evaluation import measures, peers
 from eda_cli.evaluation.measures import Scores
-from eda_cli.geometry import describe_grid, onto_grid
+from eda_cli.geometry import aligned
 from eda_cli.image import Image, first_volume
 from eda_cli.io.cases import cases_in
 from eda_cli.settings import Task
@@ -89,7 +89,8 @@ def _photo_case(case: Comparison) -> tuple[dict[str, np.ndarray], Scorer]:
 def _scan_case(case: Comparison) -> tuple[dict[str, np.ndarray], Scorer]:
     result = _volume(case.result)
     truth, labels, before = (
-        _on_grid_of(result, path) if path else None for path in (case.truth, case.labels, case.input)
+        aligned(_volume(path), str(path), result, "the result") if path else None
+        for path in (case.truth, case.labels, case.input)
     )
     mask = io.read_mask(case.mask, result) if case.mask else None
     methods = {"result": result.voxels} if before is None else {"input": before, "result": result.voxels}
@@ -134,12 +135,3 @@ def _only(path: Path) -> io.Source:
 def _volume(path: Path) -> Image:
     image = io.read_image(_only(path))
     return replace(image, voxels=first_volume(image.voxels))
-
-
-def _on_grid_of(result: Image, path: Path) -> np.ndarray:
-    other = _volume(path)
-    aligned = onto_grid(other.voxels, other.affine, result.voxels.shape, result.affine)
-    if aligned is None:
-        grids = [describe_grid(image.voxels.shape, image.affine) for image in (other, result)]
-        raise EdaError(f"{path} has {grids[0]}, and the result has {grids[1]}; resample one onto the other")
-    return aligned

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from eda_cli.errors import EdaError
-from eda_cli.geometry import describe_grid, onto_grid
+from eda_cli.geometry import aligned, describe_grid
 from eda_cli.image import Image
 from eda_cli.io.discover import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS
@@ -19,19 +19,12 @@ _CUTOFF = 0.5
 def read_mask(path: Path, like: Image) -> np.ndarray:
     """A boolean mask on the 3-D grid of `like`. Every label above zero counts, and a probability above one half."""
     source = _only_source(path)
-    shape = like.voxels.shape[:3]
     if source.format in PHOTO_FORMATS:
         return _picture_onto_slice(read_photo_mask(path), like, path)
     mask = read_image(source)
     if mask.voxels.ndim > 3:
         raise EdaError(f"the mask {path} has {mask.voxels.shape[3]} volumes; give one 3-D mask")
-    aligned = onto_grid(mask.voxels > 0.5, mask.affine, shape, like.affine)
-    if aligned is None:
-        raise EdaError(
-            f"the mask {path} is on another grid: it has {describe_grid(mask.voxels.shape, mask.affine)}, "
-            f"and the scan has {describe_grid(shape, like.affine)}; resample the mask onto the scan"
-        )
-    return np.asfortranarray(aligned)
+    return np.asfortranarray(aligned(Image(mask.voxels > 0.5, mask.affine), f"the mask {path}", like, "the scan"))
 
 
 def read_photo_mask(path: Path) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from eda_cli import catalog, io, provenance
 from eda_cli.errors import EdaError
-from eda_cli.geometry import onto_grid
+from eda_cli.geometry import aligned
 from eda_cli.image import Image, Photo
 from eda_cli.jobs.collections import first_of_collection
 from eda_cli.jobs.job import Job
@@ -113,7 +113,5 @@ def _guide_of(job: Job) -> io.Source | None:
 def _read_guide(source: io.Source, image: Image) -> Image:
     guide = io.read_image(source)
     volume = guide.voxels if guide.voxels.ndim == 3 else guide.voxels.mean(3, dtype=np.float32)
-    aligned = onto_grid(volume, guide.affine, image.voxels.shape[:3], image.affine)
-    if aligned is None:
-        raise EdaError(f"it shares the field of {source.name}, which is on another grid; rename or resample one")
-    return Image(aligned, image.affine, notes=(f"It shares the bias field of {source.name}.",))
+    voxels = aligned(Image(volume, guide.affine), f"{source.name}, whose field it shares,", image, "this scan")
+    return Image(voxels, image.affine, notes=(f"It shares the bias field of {source.name}.",))

@@ -291,3 +291,10 @@ def test_an_unreadable_folder_or_a_link_loop_fails_alone(eda, monkeypatch):
     monkeypatch.setattr(os, "scandir", scandir)
     result = eda("bfc", "in", "-o", "out", "--json", *QUICK)
     assert statuses(result) == {"in/scan.nii": "done", "in/locked": "failed", "in/loop.nii": "failed"}
+
+
+def test_an_echo_on_another_grid_is_refused_with_both_grids(eda):
+    save(Path("sub-1_echo-1_MEGRE.nii"), SCAN[:20, :20, :20])
+    result = eda("bfc", save(Path("sub-1_echo-2_MEGRE.nii"), SCAN[:21, :21, :21]), "-o", "out.nii")
+    assert result.status == 2
+    assert all(part in result.err for part in ("sub-1_echo-1_MEGRE.nii", "20x20x20 voxels", "21x21x21 voxels"))
