@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+MASK_CUTOFF = 0.5
+"""In a mask, every label above zero counts, and a probability above one half."""
+
 
 @dataclass(frozen=True)
 class Image:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from eda_cli.errors import EdaError
 from eda_cli.geometry import is_invertible
-from eda_cli.image import Image
+from eda_cli.image import MASK_CUTOFF, Image
 from eda_cli.jobs.computing import compute
 from eda_cli.jobs.job import AnyPath, Outcome
 from eda_cli.jobs.loading import check_mask_aspect
@@ -58,7 +58,7 @@ def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settin
     photo = np.atleast_3d(pixels)
     if photo.dtype not in (np.uint8, np.uint16) or photo.ndim != 3 or photo.shape[2] > 4 or not photo.size:
         raise EdaError(f"a photo is (row, column[, channel]) of uint8 or uint16, got {photo.shape} of {photo.dtype}")
-    inside = None if mask is None else np.asarray(mask) > 0.5
+    inside = None if mask is None else np.asarray(mask) > MASK_CUTOFF
     if inside is not None:
         if inside.ndim != 2 or not inside.size:
             raise EdaError(f"a photo's mask is (row, column), got {inside.shape}")
@@ -104,4 +104,4 @@ def _as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | Non
         return None
     if np.shape(mask) != shape[:3]:
         raise EdaError(f"the mask must have the scan's shape {shape[:3]}, got {np.shape(mask)}")
-    return np.atleast_3d(np.asarray(mask) > 0.5)
+    return np.atleast_3d(np.asarray(mask) > MASK_CUTOFF)

@@ -13,6 +13,7 @@ Task = Literal["bfc", "mar", "shadow"]
 TASKS: tuple[Task, ...] = ("bfc", "mar", "shadow")
 MOST_STEPS = 100
 MOST_THREADS = 1024
+LOWEST_METAL_HU = 500
 PRECISIONS = ("auto", "float32", "bfloat16")
 
 # For each setting: its type, a test of the value, and that test in words.
@@ -22,7 +23,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
     "precision": (str, lambda name: name in PRECISIONS, "auto, float32 or bfloat16"),
     "device": (str, lambda name: True, "a device's name"),
     "threads": (operator.index, lambda count: 1 <= count <= MOST_THREADS, f"a whole number from 1 to {MOST_THREADS}"),
-    "threshold": (float, lambda hu: 500 <= hu < math.inf, "500 HU or more"),
+    "threshold": (float, lambda hu: LOWEST_METAL_HU <= hu < math.inf, f"{LOWEST_METAL_HU} HU or more"),
     "window": (
         lambda window: tuple(map(float, window)),
         lambda window: len(window) == 2 and math.isfinite(sum(window)) and window[1] > 0,

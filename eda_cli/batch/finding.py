@@ -73,7 +73,7 @@ def find(request: Request, paths: Sequence[Path], output: Path, is_bids: bool) -
 def _in_folder(request: Request, path: Path, output: Path, is_bids: bool) -> tuple[list[io.Source], list[io.Source]]:
     """The inputs, and the user's own images that lie in an output folder, which are neither read nor replaced."""
     places = [place for place in _places(request, output) if not real(path).is_relative_to(place)]
-    mask = request.mask and real(request.mask)
+    mask = real(request.mask) if request.mask and not real(path).is_relative_to(real(request.mask)) else None
     sources, bystanders = [], []
     for folder in bids.subject_folders(path) if is_bids else [path]:
         for source in io.find_sources(folder):

@@ -6,7 +6,7 @@ import numpy as np
 
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned, describe_grid
-from eda_cli.image import Image
+from eda_cli.image import MASK_CUTOFF, Image
 from eda_cli.io.discover import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS
 from eda_cli.io.read import read_image, read_photo
@@ -17,14 +17,15 @@ _CUTOFF = 0.5
 
 
 def read_mask(path: Path, like: Image) -> np.ndarray:
-    """A boolean mask on the 3-D grid of `like`. Every label above zero counts, and a probability above one half."""
+    """A boolean mask on the 3-D grid of `like`."""
     source = _only_source(path)
     if source.format in PHOTO_FORMATS:
         return _picture_onto_slice(read_photo_mask(path), like, path)
     mask = read_image(source)
     if mask.voxels.ndim > 3:
         raise EdaError(f"the mask {path} has {mask.voxels.shape[3]} volumes; give one 3-D mask")
-    return np.asfortranarray(aligned(Image(mask.voxels > 0.5, mask.affine), f"the mask {path}", like, "the scan"))
+    inside = Image(mask.voxels > MASK_CUTOFF, mask.affine)
+    return np.asfortranarray(aligned(inside, f"the mask {path}", like, "the scan"))
 
 
 def read_photo_mask(path: Path) -> np.ndarray:

@@ -9,10 +9,10 @@ import numpy as np
 from eda_cli import catalog, io, provenance
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned
-from eda_cli.image import Image, Photo
+from eda_cli.image import MASK_CUTOFF, Image, Photo, first_volume
 from eda_cli.jobs.collections import first_of_collection
 from eda_cli.jobs.job import Job
-from eda_cli.settings import Settings
+from eda_cli.settings import LOWEST_METAL_HU, Settings
 
 RESULT = "result"
 SIDE_ROLES = {"bfc": "field", "mar": "mask", "shadow": "mask"}
@@ -70,6 +70,8 @@ def read_inputs(job: Job, settings: Settings) -> Inputs:
     image = io.read_image(job.source, window=settings.window)
     guide = _guide_of(job)
     mask = io.read_mask(job.mask, image) if job.mask else None
+    if job.task == "mar" and mask is not None:
+        _check_is_not_the_scan(mask, first_volume(image.voxels))
     return Inputs(image, mask, _read_guide(guide, image) if guide else None)
 
 
@@ -93,6 +95,15 @@ def check_mask_aspect(mask: np.ndarray, pixels: np.ndarray) -> None:
         raise EdaError(
             f"the mask is {columns}x{rows} and the photo displays as {photo_columns}x{photo_rows}, "
             "so they show different things; draw the mask on the whole photo, the way up that it displays"
+        )
+
+
+def _check_is_not_the_scan(metal: np.ndarray, hu: np.ndarray) -> None:
+    """Read as a mask, a CT scan marks all that is denser than water."""
+    if np.array_equal(metal, hu > MASK_CUTOFF) and (hu[metal] < LOWEST_METAL_HU).any():
+        raise EdaError(
+            "the metal mask marks everything above 0 HU, as the scan itself would; "
+            "give a mask of the metal alone, or leave it out"
         )
 
 

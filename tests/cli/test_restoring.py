@@ -203,3 +203,18 @@ def test_a_usage_error_is_one_line(eda, arguments, cause):
 def test_a_command_without_arguments_shows_its_help(eda, command):
     result = eda(*command)
     assert (result.status, result.err) == (2, eda(*command, "--help").out)
+
+
+@pytest.mark.parametrize(("scan", "mask"), [("ct", "ct"), ("ct.nii", "ct.nii"), ("ct.nii", "copy.nii")])
+def test_a_ct_scan_is_refused_as_its_own_metal_mask(eda, scan, mask):
+    builders.write_dicom_series(Path("ct"), (CT + 1024).astype(np.uint16))
+    for name in ("ct.nii", "copy.nii"):
+        save(Path(name), CT, CT_AFFINE)
+    result = eda("mar", scan, "-o", "out", "--metal-mask", mask)
+    assert (result.status, Path("out").exists()) == (2, False)
+    assert "a mask of the metal alone" in result.err
+
+
+def test_a_stripped_series_can_be_its_own_bfc_mask(eda):
+    builders.write_dicom_series(Path("brain"), (SCAN * BODY)[..., 24:30].astype(np.uint16), "MR")
+    assert eda("bfc", "brain", "-o", "out", "--mask", "brain", *QUICK).status == 0
