@@ -61,6 +61,13 @@ def files_named_by(path: Path) -> tuple[Path, ...]:
     return tuple(path if part == suffix else path.with_name(stem_of(path) + case(part)) for part in _PAIRS[suffix])
 
 
+def rival_headers(path: Path) -> list[Path]:
+    """The other names whose data file would be this one's: f.mhd and f.nhdr both use f.raw."""
+    data = files_named_by(path)[1:]
+    names = (path.with_name(stem_of(path) + suffix) for suffix in _PAIRS if FORMATS[suffix] != format_of(path))
+    return [name for name in names if files_named_by(name)[1:] == data] if data else []
+
+
 def scan_module(format: str) -> Any:
     """The module with `read`, `write`, `shape` and `embedded_record` for scans in this format."""
     return import_module(f"eda_cli.io.{'picture_slice' if format in PHOTO_FORMATS else format}")

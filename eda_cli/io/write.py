@@ -8,7 +8,8 @@ import numpy as np
 
 from eda_cli.errors import EdaError
 from eda_cli.image import Image, Photo
-from eda_cli.io.formats import PHOTO_FORMATS, format_of, scan_module
+from eda_cli.io.discover import find_sources
+from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, rival_headers, scan_module
 from eda_cli.io.guards import reading, unwritable_part, writing
 from eda_cli.io.output import publishing
 from eda_cli.io.sidecar import output_files, sidecar_of
@@ -95,10 +96,19 @@ def _check_place(destination: Path, inputs: tuple[Path, ...]) -> None:
         taken = {_identity(file) for file in output_files(destination, len(inputs)) if file.exists()}
         if taken and any(_identity(file) in taken for file in inputs if file.exists()):
             raise EdaError(f"{destination} would overwrite the input; choose another output")
+        _check_data_file_is_free(destination)
         beside = sidecar_of(destination).absolute().parent
         for place in (beside, destination) if destination.is_dir() else (beside,):
             if folder := unwritable_part(place):
                 raise EdaError(f"cannot write {destination}: {folder} is not a writable folder; choose another output")
+
+
+def _check_data_file_is_free(destination: Path) -> None:
+    """`overwrite` is for the output that was named, not for another image's voxels."""
+    data = files_named_by(destination)[-1]
+    for header in filter(Path.is_file, rival_headers(destination)):
+        if data.exists() and data in find_sources(header)[0].files:
+            raise EdaError(f"{destination} would overwrite {data}, the voxels of {header}; choose another name")
 
 
 def _identity(file: Path) -> tuple[int, int]:

@@ -52,14 +52,15 @@ def missing_outputs(job: Job, settings: Settings, identity: dict[str, Any], over
     for role, path in ((SIDE_ROLES[job.task], job.side_output), (RESULT, job.output)):
         if path is None:
             continue
-        io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
         record = io.existing_record(path) or {}
         differing = [name for name, value in (identity | {"role": role}).items() if record.get(name) != value]
-        if differing and not overwrite and io.is_occupied(path, job.source):
+        if not differing:
+            continue
+        io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
+        if not overwrite and io.is_occupied(path, job.source):
             reason = f", made with a different {differing[0].removesuffix('_sha256')}" if record else ""
             raise EdaError(f"{path} exists already{reason}; pass --overwrite to replace it, or choose another output")
-        if differing:
-            missing[role] = path
+        missing[role] = path
     return missing
 
 

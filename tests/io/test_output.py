@@ -150,3 +150,13 @@ def test_impossible_outputs_are_refused_early(tmp_path, source, name, dtype, mes
     (tmp_path / "notes").touch()
     with pytest.raises(EdaError, match=message):
         io.check_writable(only_source(tmp_path / source), tmp_path / name, dtype)
+
+
+@pytest.mark.parametrize(("first", "second"), [("f.mhd", "f.nhdr"), ("f.nhdr", "f.mhd")])
+def test_the_voxels_of_another_header_are_never_overwritten(tmp_path, scan, first, second):
+    save(scan, tmp_path / first)
+    with pytest.raises(EdaError, match=f"f.raw, the voxels of .*{first}"):
+        save(replace(scan, voxels=scan.voxels + 1), tmp_path / second, overwrite=True)
+    assert np.array_equal(load(tmp_path / first).voxels, scan.voxels)
+    (tmp_path / first).unlink()
+    assert load(save(scan, tmp_path / second, overwrite=True)).voxels.shape == scan.voxels.shape
