@@ -93,15 +93,16 @@ def is_dicom(path: Path) -> bool:
 def _file_source(path: Path) -> Source:
     format = str(format_of(path))
     files, problem = files_named_by(path), None
+    modality, unsuitable = (None, None) if format in PHOTO_FORMATS else bids.classify(path)
     try:
         with reading(path):
             if format in ("nrrd", "metaimage"):
                 files = (path, *scan_module(format).data_files(path))
+                modality = modality or scan_module(format).modality(path)
     except EdaError as error:
         problem = str(error)
     if missing := [file for file in files if not file.is_file()]:
         problem = problem or f"{missing[0]} is missing; put it back, or export the image again"
-    modality, unsuitable = (None, None) if format in PHOTO_FORMATS else bids.classify(path)
     return Source(
         path=path,
         files=files,

@@ -20,6 +20,8 @@ from eda_cli.io.values import as_voxels
 
 RECORD_KEY = "eda_provenance"
 MAX_HEADER = 2**22
+_MODALITY_KEYS = ("modality", "0008|0060")
+_MODALITIES = {"CT": "CT", "MET_MOD_CT": "CT", "MR": "MR", "MET_MOD_MR": "MR"}
 
 sitk.ProcessObject.SetGlobalWarningDisplay(False)
 
@@ -80,6 +82,12 @@ def check_data_name(name: str, path: Path) -> Path:
     if name.upper().startswith("LIST") or ("%" in name and not (path.parent / name).exists()):
         raise EdaError(f"{path} spreads its data over a list of files; convert it to a single file first")
     return path.parent / name
+
+
+def modality_in(fields: dict[str, str]) -> str | None:
+    """CT or MR, under the keys and codes that MetaIO, Teem, and ITK's DICOM reader use."""
+    stated = (value for name, value in fields.items() if name.lower() in _MODALITY_KEYS)
+    return next(filter(None, map(_MODALITIES.get, stated)), None)
 
 
 def store(output: Output, header: str, stored: np.ndarray, gzipped: bool = False) -> None:

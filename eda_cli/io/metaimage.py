@@ -32,6 +32,10 @@ def data_files(path: Path) -> tuple[Path, ...]:
     return () if name.upper() == "LOCAL" else (itk.check_data_name(name, path),)
 
 
+def modality(path: Path) -> str | None:
+    return itk.modality_in(_read_fields(path)[0])
+
+
 def shape(source: Source) -> tuple[int, ...]:
     return itk.shape_of(itk.open_header(source.path, "MetaImageIO"))
 

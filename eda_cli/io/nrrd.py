@@ -29,6 +29,11 @@ def data_files(path: Path) -> tuple[Path, ...]:
     return (itk.check_data_name(name, path),) if name else ()
 
 
+def modality(path: Path) -> str | None:
+    pairs = (line.partition(":=") for line in _header_lines(path))
+    return itk.modality_in({key: value.strip() for key, _, value in pairs})
+
+
 def shape(source: Source) -> tuple[int, ...]:
     return itk.shape_of(itk.open_header(source.path, "NrrdImageIO"))
 

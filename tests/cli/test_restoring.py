@@ -218,3 +218,17 @@ def test_a_ct_scan_is_refused_as_its_own_metal_mask(eda, scan, mask):
 def test_a_stripped_series_can_be_its_own_bfc_mask(eda):
     builders.write_dicom_series(Path("brain"), (SCAN * BODY)[..., 24:30].astype(np.uint16), "MR")
     assert eda("bfc", "brain", "-o", "out", "--mask", "brain", *QUICK).status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("ct.mhd", "Modality = MET_MOD_CT"), ("ct.nhdr", "modality:=CT"), ("ct.nhdr", "0008|0060:=CT"), ("ct", "")],
+)
+def test_bfc_refuses_an_unsigned_ct_by_its_header(eda, name, line):
+    unsigned = (CT + 1024).astype(np.uint16)
+    builders.write_dicom_series(Path("ct"), unsigned, Modality="", RescaleIntercept=0)
+    if line:
+        first, *rest = builders.save(builders.load("ct"), Path(name)).read_text().splitlines(keepends=True)
+        Path(name).write_text("".join([first, line + "\n", *rest]))
+    result = eda("bfc", name, "-o", "out.nii")
+    assert (result.status, "its modality is CT" in result.err) == (2, True)

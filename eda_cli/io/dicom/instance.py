@@ -19,6 +19,14 @@ from eda_cli.io.guards import MAX_PIXELS, check_no_surplus, check_room, check_si
 from eda_cli.io.output import DICOM_MARKER
 
 PIXEL_DATA = tags.tag_of("PixelData")
+SCAN_CLASSES = {
+    uid.CTImageStorage: "CT",
+    uid.EnhancedCTImageStorage: "CT",
+    uid.LegacyConvertedEnhancedCTImageStorage: "CT",
+    uid.MRImageStorage: "MR",
+    uid.EnhancedMRImageStorage: "MR",
+    uid.LegacyConvertedEnhancedMRImageStorage: "MR",
+}
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -86,7 +94,7 @@ def series_of(dataset: Dataset, path: Path) -> Series:
         study_uid=tags.text(dataset, "StudyInstanceUID"),
         uid=series_uid,
         number=None if number is None else int(number),
-        modality=tags.text(dataset, "Modality").upper(),
+        modality=tags.text(dataset, "Modality").upper() or SCAN_CLASSES.get(sop_class_of(dataset), ""),
         folder=None if series_uid else path.parent,
     )
 

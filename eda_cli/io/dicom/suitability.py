@@ -3,21 +3,12 @@
 import re
 from functools import lru_cache
 
-from pydicom import uid
 from pydicom.dataset import Dataset
 
 from eda_cli.io import kinds
 from eda_cli.io.dicom import tags
-from eda_cli.io.dicom.instance import Instance
+from eda_cli.io.dicom.instance import SCAN_CLASSES, Instance
 
-_SCAN_CLASSES = (
-    uid.CTImageStorage,
-    uid.EnhancedCTImageStorage,
-    uid.LegacyConvertedEnhancedCTImageStorage,
-    uid.MRImageStorage,
-    uid.EnhancedMRImageStorage,
-    uid.LegacyConvertedEnhancedMRImageStorage,
-)
 _GE_COMPONENTS = {1: "PHASE", 2: "REAL", 3: "IMAGINARY"}
 _LOCALIZER = re.compile(r"locali[sz]er|scout|smartbrain|3.?pl(ane)?.?loc", re.IGNORECASE)
 _LOCALIZER_IF_FEW_SLICES = re.compile(r"survey|pilot|(?<![a-z])loc(?![a-z])", re.IGNORECASE)
@@ -52,7 +43,7 @@ def of_frame(
         return reason
     if component:
         return f"{kinds.PHASE if component == 'PHASE' else kinds.COMPLEX_PART} (component {component})"
-    if instance.sop_class and instance.sop_class not in _SCAN_CLASSES:
+    if instance.sop_class and instance.sop_class not in SCAN_CLASSES:
         return f"no CT or MR image ({instance.sop_class.name})"
     if not instance.is_grey:
         return "a colour image"
