@@ -19,7 +19,7 @@ class Request:
     def check(self) -> None:
         """What would fail every job alike is the call's fault, and is said once."""
         check_task(self.task)
-        catalog.read_weights(catalog.read_config(self.task, self.settings.model), self.settings.model)
+        catalog.read_config(self.task, self.settings.model)
         if self.settings.dtype not in (None, *io.DTYPES):
             raise EdaError(f"dtype must be one of {', '.join(io.DTYPES)}, got {self.settings.dtype!r}")
         if self.mask:

@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from eda_cli import catalog
 from eda_cli.batch.plan import Plan, plan_paths
 from eda_cli.batch.request import Request
 from eda_cli.errors import EdaError
 from eda_cli.jobs.job import AnyPath, Job, Outcome, outcome_of, up_to_date
-from eda_cli.jobs.loading import identity_of, missing_outputs
 from eda_cli.jobs.running import Runner
 from eda_cli.settings import DEFAULTS, Settings, Task
 
@@ -52,29 +52,39 @@ def run_plan(
     yield from plan.settled
     if not plan.jobs:
         return
-    if scheduler:
-        from eda_cli.batch.cluster import run_on_cluster
-
-        outcomes = run_on_cluster(plan.jobs, runner, scheduler)
-    else:
-        from eda_cli.batch.local import run_locally
-
-        outcomes = run_locally(plan.jobs, runner, progress)
     job_of: dict[Path | None, Job] = {job.output: job for job in plan.jobs}
-    with closing(outcomes):
+    with closing(_run_jobs(plan.jobs, runner, scheduler, progress)) as outcomes:
         for outcome in outcomes:
             yield _with_bids_files(outcome, job_of.get(outcome.output), plan)
 
 
 def rehearse_plan(plan: Plan, runner: Runner) -> Generator[Outcome, None, None]:
-    """What a run would do, from headers and hashes alone. Nothing is written."""
+    """What a run would do. Nothing is written."""
     yield from plan.settled
-    for job in plan.jobs:
-        try:
-            missing = missing_outputs(job, runner.settings, identity_of(job, runner.settings), runner.overwrite)
-            yield outcome_of(job.source, job.output, "planned") if missing else up_to_date(job)
-        except EdaError as error:
-            yield outcome_of(job.source, job.output, "failed", str(error))
+    if plan.jobs:
+        _check_weights(plan.jobs[0].task, runner.settings)
+    yield from map(runner.rehearse, plan.jobs)
+
+
+def _run_jobs(
+    jobs: list[Job], runner: Runner, scheduler: str | None, progress: "JobProgress"
+) -> Generator[Outcome, None, None]:
+    if scheduler:
+        from eda_cli.batch.cluster import run_on_cluster
+
+        _check_weights(jobs[0].task, runner.settings)
+        yield from run_on_cluster(jobs, runner, scheduler)
+    elif len(jobs) == 1 and not runner.previewer and runner.has_finished(jobs[0]):
+        yield up_to_date(jobs[0])  # without torch, whose import is most of what resuming under xargs would cost
+    else:
+        from eda_cli.batch.local import run_locally
+
+        yield from run_locally(jobs, runner, progress)
+
+
+def _check_weights(task: Task, settings: Settings) -> None:
+    """For a run that does not load the model here."""
+    catalog.read_weights(catalog.read_config(task, settings.model), settings.model)
 
 
 def _with_bids_files(outcome: Outcome, job: Job | None, plan: Plan) -> Outcome:

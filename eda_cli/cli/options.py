@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -58,6 +58,11 @@ class Common:
 
     def settings(self, **own: Any) -> Settings:
         return Settings(self.steps, self.model, self.device, self.precision, self.threads, **own)
+
+    def from_any_folder(self) -> "Common":
+        """With absolute paths, for workers that have their own working directories."""
+        output, jobs_file = (path and path.absolute() for path in (self.output, self.jobs_file))
+        return replace(self, inputs=[path.absolute() for path in self.inputs or ()], output=output, jobs_file=jobs_file)
 
 
 def with_common_options(command: Callable[..., None]) -> Callable[..., None]:

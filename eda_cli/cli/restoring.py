@@ -1,7 +1,6 @@
 """What `bfc`, `mar` and `shadow` all do: plan, run, tell, report, and choose the exit status."""
 
 from contextlib import closing
-from pathlib import Path
 
 import typer
 
@@ -20,8 +19,21 @@ __all__ = ["Request", "restore"]
 
 
 def restore(common: Common, request: Request) -> None:
+    if common.scheduler:
+        common, request = common.from_any_folder(), request.from_any_folder()
+    outcomes: list[Outcome] = []
+    try:
+        _restore(common, request, outcomes)
+    except EdaError as error:
+        paths = common.inputs or []
+        if common.json and len(paths) == 1 and not outcomes:  # so that `xargs -n 1` leaves a line for every input
+            emit_json(Outcome(paths[0], None, "failed", str(error)))
+        raise
+    raise typer.Exit(_exit_status(outcomes))
+
+
+def _restore(common: Common, request: Request, outcomes: list[Outcome]) -> None:
     config = catalog.read_config(request.task, request.settings.model)
-    request = request.from_any_folder() if common.scheduler else request
     plan = _plan(common, request)
     previewer = None
     if common.report:
@@ -31,7 +43,7 @@ def restore(common: Common, request: Request) -> None:
         previewer = preview.previewer_for(common.report)
     if common.verbose:
         say(f"model {config.name} (SHA-256 {config.sha256[:12]}), {request.settings.steps or config.steps} steps")
-    runner, outcomes = Runner(request.settings, common.overwrite, previewer), []
+    runner = Runner(request.settings, common.overwrite, previewer)
     display = Display(common, len(plan.jobs) + len(plan.settled))
     running = (
         rehearse_plan(plan, runner) if common.dry_run else run_plan(plan, runner, common.scheduler, display.advance)
@@ -42,24 +54,16 @@ def restore(common: Common, request: Request) -> None:
             display.show(outcome)
     if common.report and not common.dry_run:
         page.write_report(common.report, request.task, config.name, outcomes)
-    raise typer.Exit(_exit_status(outcomes))
 
 
 def _plan(common: Common, request: Request) -> Plan:
-    locate = Path.absolute if common.scheduler else Path
     if common.jobs_file:
         if common.inputs or common.output:
             raise EdaError("--jobs-file names the inputs and outputs itself; leave out INPUTS and -o")
-        return plan_jobs_file(request, locate(common.jobs_file))
+        return plan_jobs_file(request, common.jobs_file)
     if not common.inputs or not common.output:
         raise EdaError(f"an input and an output are needed: eda {request.task} INPUT -o OUTPUT")
-    paths, output = [locate(path) for path in common.inputs], locate(common.output)
-    try:
-        return plan_paths(request, paths, output)
-    except EdaError as error:
-        if common.json and len(paths) == 1:  # so that `xargs -n 1` leaves a line for every input
-            emit_json(Outcome(paths[0], None, "failed", str(error)))
-        raise
+    return plan_paths(request, common.inputs, common.output)
 
 
 def _exit_status(outcomes: list[Outcome]) -> int:

@@ -1,5 +1,6 @@
 """One job through its three stages."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eda_cli import io
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.jobs.job import Job, Outcome, outcome_of, up_to_date
 from eda_cli.jobs.loading import Inputs, identity_of, missing_outputs, read_inputs, read_result
@@ -40,6 +42,18 @@ class Runner:
             return outcome_of(job.source, job.output, "failed", str(error))
         except Exception as error:
             return outcome_of(job.source, job.output, "failed", f"internal error {error!r}; please report it")
+
+    def rehearse(self, job: Job) -> Outcome:
+        """What `attempt` would do, from headers and hashes alone."""
+        try:
+            missing = missing_outputs(job, self.settings, identity_of(job, self.settings), self.overwrite)
+        except EdaError as error:
+            return outcome_of(job.source, job.output, "failed", str(error))
+        return outcome_of(job.source, job.output, "planned") if missing else up_to_date(job)
+
+    def has_finished(self, job: Job) -> bool:
+        """The input is hashed only if there is a record to compare it with."""
+        return os.path.lexists(io.sidecar_of(job.output)) and self.rehearse(job).status == "skipped"
 
     def run(self, job: Job, compute: Compute) -> Outcome:
         seconds: dict[str, float] = {}

@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 import torch
 
 import eda_cli
-from eda_cli import io
+from eda_cli import catalog, io
 from eda_cli.batch import local
 from eda_cli.jobs.computing import Computed
 from tests import builders
@@ -160,6 +162,7 @@ def test_every_device_computes_at_once(tmp_path, monkeypatch):
 
     monkeypatch.setattr(local, "choose_devices", lambda name: [torch.device("cuda:0"), torch.device("cuda:1")])
     monkeypatch.setattr(local, "compute", compute)
+    monkeypatch.setattr(local, "_load_model", lambda task, settings: None)
     inputs = [save(tmp_path / f"{number}.nii", SCAN) for number in range(4)]
     assert [outcome.status for outcome in eda_cli.restore_many("bfc", inputs, tmp_path / "out")] == ["done"] * 4
     assert used == {"cuda:0", "cuda:1"}
@@ -298,3 +301,30 @@ def test_an_echo_on_another_grid_is_refused_with_both_grids(eda):
     result = eda("bfc", save(Path("sub-1_echo-2_MEGRE.nii"), SCAN[:21, :21, :21]), "-o", "out.nii")
     assert result.status == 2
     assert all(part in result.err for part in ("sub-1_echo-1_MEGRE.nii", "20x20x20 voxels", "21x21x21 voxels"))
+
+
+def test_the_weights_are_read_once(eda, monkeypatch, tmp_path):
+    model, reads, read = shutil.copytree(catalog.BUNDLED / "bfc", tmp_path / "model"), [], catalog.read_weights
+    monkeypatch.setattr(catalog, "read_weights", lambda *arguments: reads.append(arguments) or read(*arguments))
+    inputs = [save(Path(f"{name}.nii"), SCAN) for name in "ab"]
+    assert (eda("bfc", *inputs, "-o", "out", "--model", model, *QUICK).status, len(reads)) == (0, 1)
+
+
+@pytest.mark.parametrize("how", [[], ["--dry-run"]])
+def test_damaged_weights_are_one_error(eda, tmp_path, how):
+    model = shutil.copytree(catalog.BUNDLED / "bfc", tmp_path / "model")
+    (model / catalog.WEIGHTS_FILE).write_bytes(b"")
+    for name in "ab":
+        save(Path(f"in/{name}.nii"), SCAN)
+    result = eda("bfc", "in", "-o", "out", "--model", model, "--json", *how)
+    assert (result.status, result.err.count("\n"), statuses(result)) == (2, 1, {"in": "failed"})
+    assert "does not match the hash" in result.err
+
+
+def test_one_finished_job_is_skipped_without_torch(eda):
+    call = ["bfc", str(save(Path("a.nii"), SCAN)), "-o", "out.nii", "--steps", "1", "--json"]
+    assert eda(*call).status == 0
+    script = """import sys, eda_cli.cli.main
+eda_cli.cli.main.main(sys.argv[1:])
+assert not {"torch", "nibabel"} & set(sys.modules)"""
+    assert json.loads(subprocess.check_output([sys.executable, "-c", script, *call]))["status"] == "skipped"
