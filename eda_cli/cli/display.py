@@ -57,7 +57,7 @@ class Display:
         if self.options.json:
             emit_json(outcome)
         if outcome.status == "failed":
-            names_it = str(outcome.input) in outcome.message and not outcome.series
+            names_it = str(outcome.input) in outcome.message and (outcome.series or "") in outcome.message
             say(
                 f"{'eda' if self.total == 1 else 'failed'}: {'' if names_it else outcome.label + ': '}{outcome.message}"
             )

@@ -1,7 +1,7 @@
 """Files in and out. Importing this is cheap: a format's library loads when that format is first used."""
 
 from eda_cli.io.discover import find_sources
-from eda_cli.io.formats import PHOTO_FORMATS, format_of, suffix_of
+from eda_cli.io.formats import PHOTO_FORMATS, format_of
 from eda_cli.io.masks import read_mask, read_photo_mask
 from eda_cli.io.read import read_image, read_photo
 from eda_cli.io.sidecar import existing_record, is_occupied, sidecar_of
@@ -23,7 +23,6 @@ __all__ = [
     "read_photo",
     "read_photo_mask",
     "sidecar_of",
-    "suffix_of",
     "write_image",
     "write_photo",
 ]

@@ -40,6 +40,10 @@ def damaged(path: Path, cause: str) -> EdaError:
     return EdaError(f"{path} is truncated or damaged ({cause}); copy or export it again")
 
 
+def exists_already(path: Path, detail: str = "") -> EdaError:
+    return EdaError(f"{path} exists already{detail}; pass --overwrite to replace it, or choose another output")
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:

@@ -15,7 +15,7 @@ from typing import Any
 
 from eda_cli.errors import EdaError
 from eda_cli.io.formats import format_of
-from eda_cli.io.guards import writing
+from eda_cli.io.guards import exists_already, writing
 from eda_cli.io.hashing import hash_file
 from eda_cli.io.sidecar import (
     FILES_KEY,
@@ -127,7 +127,7 @@ def _publish(output: Output, count: int, overwrite: bool) -> None:
 
 def _replaceable_files(destination: Path, count: int, overwrite: bool) -> list[Path]:
     if not overwrite and holds_output(destination, count):
-        raise EdaError(f"{destination} exists already; pass --overwrite to replace it, or choose another output")
+        raise exists_already(destination)
     recorded = recorded_files(destination)
     present = [file for file in dict.fromkeys([*output_files(destination, count), *recorded]) if os.path.lexists(file)]
     if format_of(destination) is None:

@@ -10,9 +10,10 @@ from eda_cli import catalog, io, provenance
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned
 from eda_cli.image import MASK_CUTOFF, Image, Photo, first_volume
+from eda_cli.io.guards import exists_already
 from eda_cli.jobs.collections import first_of_collection
 from eda_cli.jobs.job import Job
-from eda_cli.settings import LOWEST_METAL_HU, Settings
+from eda_cli.settings import DEFAULTS, LOWEST_METAL_HU, Settings
 
 RESULT = "result"
 SIDE_ROLES = {"bfc": "field", "mar": "mask", "shadow": "mask"}
@@ -58,8 +59,7 @@ def missing_outputs(job: Job, settings: Settings, identity: dict[str, Any], over
             continue
         io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
         if not overwrite and io.is_occupied(path, job.source):
-            reason = f", made with a different {differing[0].removesuffix('_sha256')}" if record else ""
-            raise EdaError(f"{path} exists already{reason}; pass --overwrite to replace it, or choose another output")
+            raise exists_already(path, _difference(differing[0], record, identity) if record else "")
         missing[role] = path
     return missing
 
@@ -97,6 +97,16 @@ def check_mask_aspect(mask: np.ndarray, pixels: np.ndarray) -> None:
             f"the mask is {columns}x{rows} and the photo displays as {photo_columns}x{photo_rows}, "
             "so they show different things; draw the mask on the whole photo, the way up that it displays"
         )
+
+
+def _difference(name: str, record: dict[str, Any], identity: dict[str, Any]) -> str:
+    """Where a setting differs, its stored value is what a user needs in order to resume."""
+    if name == "settings" and isinstance(stored := record.get(name), dict):
+        for setting, value in identity[name].items():
+            if setting in vars(DEFAULTS) and stored.get(setting) != value:
+                return f", made with {setting} {stored.get(setting)} and not {value}"
+        return ", made with different settings"
+    return f", made with a different {name.removesuffix('_sha256')}"
 
 
 def _check_is_not_the_scan(metal: np.ndarray, hu: np.ndarray) -> None:

@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 
 from eda_cli.errors import EdaError
-from eda_cli.io.guards import reading
+from eda_cli.io.guards import exists_already, reading
 from eda_cli.io.plain_files import check_can_write, replace_file
 from eda_cli.jobs.job import Job, Outcome
 from eda_cli.jobs.paths import real
@@ -39,7 +39,7 @@ def check_is_replaceable(report: Path, overwrite: bool) -> None:
         if report.exists() and not overwrite:
             with report.open("rb") as file:
                 if MARKER.encode() not in file.read(1000):
-                    raise EdaError(f"{report} exists already; pass --overwrite to replace it, or choose another name")
+                    raise exists_already(report)
 
 
 def write_report(report: Path, task: str, model: str, outcomes: list[Outcome]) -> None:

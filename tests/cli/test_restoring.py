@@ -46,7 +46,7 @@ def test_existing_output_is_skipped_refused_or_replaced(eda):
     assert eda(*call, *QUICK, "--field", "field.nii").lines()[0]["status"] == "done"
     refused = eda(*call, "--steps", 2)
     assert (refused.status, Path("out.nii").stat().st_mtime_ns) == (2, written)
-    assert "--overwrite" in refused.lines()[0]["error"]
+    assert "made with steps 1 and not 2; pass --overwrite" in refused.lines()[0]["error"]
     assert eda(*call, "--steps", 2, "--overwrite").status == 0
     assert json.loads(Path("out.nii.eda.json").read_text())["settings"]["steps"] == 2
 
@@ -232,3 +232,9 @@ def test_bfc_refuses_an_unsigned_ct_by_its_header(eda, name, line):
         Path(name).write_text("".join([first, line + "\n", *rest]))
     result = eda("bfc", name, "-o", "out.nii")
     assert (result.status, "its modality is CT" in result.err) == (2, True)
+
+
+def test_a_failed_series_is_named_once(eda):
+    builders.write_dicom_series(Path("gapped"), builders.ramp())[1].unlink()
+    result = eda("mar", "gapped", "-o", "out")
+    assert (result.status, result.err.count("gapped"), result.err.count("series-002")) == (2, 1, 1)
