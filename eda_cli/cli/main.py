@@ -68,7 +68,7 @@ def _explain_usage(error: Any) -> None:
         error.show()
         return
     command = error.ctx.command_path if error.ctx else "eda COMMAND"
-    say(f"eda: {' '.join(message.split()).rstrip('.')}; see `{command} --help`")
+    say(f"eda: {' '.join(message.split()).rstrip('.')} (see `{command} --help`)")
 
 
 def run() -> NoReturn:

@@ -4,15 +4,18 @@ import math
 from typing import Any
 
 import numpy as np
-from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, MGHImage
 
 from eda_cli.image import Image
 from eda_cli.io.guards import check_room, check_size
 from eda_cli.io.hashing import hash_voxels
+from eda_cli.io.importing import shielding_gdcm
 from eda_cli.io.output import Output
 from eda_cli.io.source import Header, Source
 from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
 from eda_cli.io.values import as_voxels, cast
+
+with shielding_gdcm():
+    from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, MGHImage
 
 STORED_TYPES = ("uint8", "int16", "int32", "float32")
 

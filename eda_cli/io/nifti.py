@@ -5,7 +5,6 @@ import math
 from contextlib import ExitStack
 from typing import Any
 
-import nibabel as nib
 import numpy as np
 
 from eda_cli.errors import UnsuitableError
@@ -14,11 +13,15 @@ from eda_cli.image import Image
 from eda_cli.io.formats import files_named_by
 from eda_cli.io.guards import check_room, check_size
 from eda_cli.io.hashing import hash_voxels
+from eda_cli.io.importing import shielding_gdcm
 from eda_cli.io.output import Output
 from eda_cli.io.sidecar import parse_record
 from eda_cli.io.source import Header, Source
 from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
 from eda_cli.io.values import DTYPES, Scale, as_voxels, cast, rescale
+
+with shielding_gdcm():
+    import nibabel as nib
 
 STORED_TYPES = DTYPES
 _COMMENT = 6

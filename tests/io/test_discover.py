@@ -1,12 +1,14 @@
 import json
 import pickle
+import subprocess
+import sys
 
 import pytest
 
 from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.image import Image
-from tests.builders import only_source, ramp, save, write_dicom_series, write_nifti
+from tests.builders import load, only_source, ramp, save, write_dicom_series, write_nifti
 
 
 def test_a_tree_gives_each_image_once_in_order(tmp_path):
@@ -75,3 +77,15 @@ def test_names_and_sidecars_tell_what_a_volume_is(tmp_path, stem, sidecar, modal
 def test_only_an_image_extension_makes_a_file(tmp_path):
     names = ("a.nii.gz", "a.JPG", "a.dcm", "results", "1.2.840.5")
     assert [io.format_of(tmp_path / name) for name in names] == ["nifti", "jpeg", "dicom", None, None]
+
+
+@pytest.mark.parametrize("name", ["scan.nii", "scan.mgz"])
+def test_dicom_is_read_after_nibabel_beside_a_folder_named_dl(tmp_path, name):
+    write_dicom_series(tmp_path / "series", ramp())
+    save(load(tmp_path / "series"), tmp_path / name)
+    (tmp_path / "dl").mkdir()
+    script = """import pathlib, sys, eda_cli.io as io
+print([io.read_image(io.find_sources(pathlib.Path(name))[0]).voxels.shape for name in sys.argv[1:]])
+import dl"""
+    printed = subprocess.check_output([sys.executable, "-c", script, name, "series"], cwd=tmp_path, text=True)
+    assert printed == "[(6, 5, 4), (6, 5, 4)]\n"
