@@ -8,11 +8,12 @@ import numpy as np
 
 from eda_cli import catalog, io, provenance
 from eda_cli.errors import EdaError
-from eda_cli.geometry import onto_grid
-from eda_cli.image import Image, Photo
+from eda_cli.geometry import aligned
+from eda_cli.image import MASK_CUTOFF, Image, Photo, first_volume
+from eda_cli.io.guards import exists_already
 from eda_cli.jobs.collections import first_of_collection
 from eda_cli.jobs.job import Job
-from eda_cli.settings import Settings
+from eda_cli.settings import DEFAULTS, LOWEST_METAL_HU, Settings
 
 RESULT = "result"
 SIDE_ROLES = {"bfc": "field", "mar": "mask", "shadow": "mask"}
@@ -52,14 +53,14 @@ def missing_outputs(job: Job, settings: Settings, identity: dict[str, Any], over
     for role, path in ((SIDE_ROLES[job.task], job.side_output), (RESULT, job.output)):
         if path is None:
             continue
-        io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
         record = io.existing_record(path) or {}
         differing = [name for name, value in (identity | {"role": role}).items() if record.get(name) != value]
-        if differing and not overwrite and io.is_occupied(path, job.source):
-            reason = f", made with a different {differing[0].removesuffix('_sha256')}" if record else ""
-            raise EdaError(f"{path} exists already{reason}; pass --overwrite to replace it, or choose another output")
-        if differing:
-            missing[role] = path
+        if not differing:
+            continue
+        io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
+        if not overwrite and io.is_occupied(path, job.source):
+            raise exists_already(path, _difference(differing[0], record, identity) if record else "")
+        missing[role] = path
     return missing
 
 
@@ -70,6 +71,8 @@ def read_inputs(job: Job, settings: Settings) -> Inputs:
     image = io.read_image(job.source, window=settings.window)
     guide = _guide_of(job)
     mask = io.read_mask(job.mask, image) if job.mask else None
+    if job.task == "mar" and mask is not None:
+        _check_is_not_the_scan(mask, first_volume(image.voxels))
     return Inputs(image, mask, _read_guide(guide, image) if guide else None)
 
 
@@ -96,6 +99,25 @@ def check_mask_aspect(mask: np.ndarray, pixels: np.ndarray) -> None:
         )
 
 
+def _difference(name: str, record: dict[str, Any], identity: dict[str, Any]) -> str:
+    """Where a setting differs, its stored value is what a user needs in order to resume."""
+    if name == "settings" and isinstance(stored := record.get(name), dict):
+        for setting, value in identity[name].items():
+            if setting in vars(DEFAULTS) and stored.get(setting) != value:
+                return f", made with {setting} {stored.get(setting)} and not {value}"
+        return ", made with different settings"
+    return f", made with a different {name.removesuffix('_sha256')}"
+
+
+def _check_is_not_the_scan(metal: np.ndarray, hu: np.ndarray) -> None:
+    """Read as a mask, a CT scan marks all that is denser than water."""
+    if np.array_equal(metal, hu > MASK_CUTOFF) and (hu[metal] < LOWEST_METAL_HU).any():
+        raise EdaError(
+            "the metal mask marks everything above 0 HU, as the scan itself would; "
+            "give a mask of the metal alone, or leave it out"
+        )
+
+
 def _photo_mask(path: Path, photo: Photo) -> np.ndarray:
     mask = io.read_photo_mask(path)
     check_mask_aspect(mask, photo.pixels)
@@ -113,7 +135,5 @@ def _guide_of(job: Job) -> io.Source | None:
 def _read_guide(source: io.Source, image: Image) -> Image:
     guide = io.read_image(source)
     volume = guide.voxels if guide.voxels.ndim == 3 else guide.voxels.mean(3, dtype=np.float32)
-    aligned = onto_grid(volume, guide.affine, image.voxels.shape[:3], image.affine)
-    if aligned is None:
-        raise EdaError(f"it shares the field of {source.name}, which is on another grid; rename or resample one")
-    return Image(aligned, image.affine, notes=(f"It shares the bias field of {source.name}.",))
+    voxels = aligned(Image(volume, guide.affine), f"{source.name}, whose field it shares,", image, "this scan")
+    return Image(voxels, image.affine, notes=(f"It shares the bias field of {source.name}.",))

@@ -46,7 +46,7 @@ def test_existing_output_is_skipped_refused_or_replaced(eda):
     assert eda(*call, *QUICK, "--field", "field.nii").lines()[0]["status"] == "done"
     refused = eda(*call, "--steps", 2)
     assert (refused.status, Path("out.nii").stat().st_mtime_ns) == (2, written)
-    assert "--overwrite" in refused.lines()[0]["error"]
+    assert "made with steps 1 and not 2; pass --overwrite" in refused.lines()[0]["error"]
     assert eda(*call, "--steps", 2, "--overwrite").status == 0
     assert json.loads(Path("out.nii.eda.json").read_text())["settings"]["steps"] == 2
 
@@ -181,3 +181,60 @@ def test_the_api_names_a_wrong_setting(setting):
 def test_the_api_names_a_wrong_task(tmp_path):
     with pytest.raises(eda_cli.EdaError, match="task must be one of"):
         eda_cli.restore_file("n4", save(tmp_path / "scan.nii", SCAN), tmp_path / "out.nii")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("bcf", "'bcf'"),
+        ("mar a -o b --mask c", "see `eda mar --help`"),
+        ("mar a -o b --window 1", "--window"),
+        ("bfc a --steps x", "--steps"),
+        ("evaluate --peer", "Missing argument"),
+    ],
+)
+def test_a_usage_error_is_one_line(eda, arguments, cause):
+    result = eda(*arguments.split())
+    assert (result.status, result.out, result.err.count("\n")) == (2, "", 1)
+    assert result.err.startswith("eda: ") and cause in result.err and "\\" not in result.err
+
+
+@pytest.mark.parametrize("command", [[], ["bfc"]])
+def test_a_command_without_arguments_shows_its_help(eda, command):
+    result = eda(*command)
+    assert (result.status, result.err) == (2, eda(*command, "--help").out)
+
+
+@pytest.mark.parametrize(("scan", "mask"), [("ct", "ct"), ("ct.nii", "ct.nii"), ("ct.nii", "copy.nii")])
+def test_a_ct_scan_is_refused_as_its_own_metal_mask(eda, scan, mask):
+    builders.write_dicom_series(Path("ct"), (CT + 1024).astype(np.uint16))
+    for name in ("ct.nii", "copy.nii"):
+        save(Path(name), CT, CT_AFFINE)
+    result = eda("mar", scan, "-o", "out", "--metal-mask", mask)
+    assert (result.status, Path("out").exists()) == (2, False)
+    assert "a mask of the metal alone" in result.err
+
+
+def test_a_stripped_series_can_be_its_own_bfc_mask(eda):
+    builders.write_dicom_series(Path("brain"), (SCAN * BODY)[..., 24:30].astype(np.uint16), "MR")
+    assert eda("bfc", "brain", "-o", "out", "--mask", "brain", *QUICK).status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("ct.mhd", "Modality = MET_MOD_CT"), ("ct.nhdr", "modality:=CT"), ("ct.nhdr", "0008|0060:=CT"), ("ct", "")],
+)
+def test_bfc_refuses_an_unsigned_ct_by_its_header(eda, name, line):
+    unsigned = (CT + 1024).astype(np.uint16)
+    builders.write_dicom_series(Path("ct"), unsigned, Modality="", RescaleIntercept=0)
+    if line:
+        first, *rest = builders.save(builders.load("ct"), Path(name)).read_text().splitlines(keepends=True)
+        Path(name).write_text("".join([first, line + "\n", *rest]))
+    result = eda("bfc", name, "-o", "out.nii")
+    assert (result.status, "its modality is CT" in result.err) == (2, True)
+
+
+def test_a_failed_series_is_named_once(eda):
+    builders.write_dicom_series(Path("gapped"), builders.ramp())[1].unlink()
+    result = eda("mar", "gapped", "-o", "out")
+    assert (result.status, result.err.count("gapped"), result.err.count("series-002")) == (2, 1, 1)
