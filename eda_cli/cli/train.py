@@ -43,6 +43,7 @@ def train(
 
     from eda_cli import catalog
     from eda_cli.cli.display import progress_bar
+    from eda_cli.training.checkpoint import stored_identity
     from eda_cli.training.recipe import read_recipe
     from eda_cli.training.train import OBJECTIVES, train
 
@@ -51,7 +52,7 @@ def train(
     if start is not None:
         start = catalog.model_folder(task.value, None if start == Path("bundled") else start)
         catalog.read_config(task.value, start)
-    chosen = read_recipe(task.value, recipe, start)
+    chosen = read_recipe(task.value, recipe, start, stored_identity(output).get("recipe", ""))
     steps, unit = chosen.training.steps, OBJECTIVES[task.value].error_unit
     is_first = os.environ.get("RANK", "0") == "0"
     bar = progress_bar(steps) if is_first and sys.stderr.isatty() else None

@@ -19,7 +19,7 @@ from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Batch, Item, Objective
 
 VALIDATION_SEED = 2**31
-POOLED_BATCHES = 6
+POOLED_BATCHES = 24
 
 
 @dataclass

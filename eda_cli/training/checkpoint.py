@@ -41,16 +41,13 @@ def save_checkpoint(run: Run, folder: Path) -> None:
     replace_file(folder / CHECKPOINT_FILE, safetensors.torch.save(tensors, {"eda": json.dumps(notes)}))
 
 
+def stored_identity(folder: Path) -> dict[str, Any]:
+    """That of the run in `folder`, or nothing if it holds none."""
+    return _read(folder / CHECKPOINT_FILE)[0]["identity"] if (folder / CHECKPOINT_FILE).exists() else {}
+
+
 def resume(run: Run, folder: Path) -> None:
-    path = folder / CHECKPOINT_FILE
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            notes = json.loads(file.metadata()["eda"])
-        tensors = safetensors.torch.load(path.read_bytes())
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
-        raise EdaError(f"{path} is damaged ({error}); train into a new folder") from error
-    if notes["format_version"] > FORMAT_VERSION:
-        raise EdaError(f"{path} has checkpoint format {notes['format_version']}; upgrade eda to resume it")
+    notes, tensors = _read(folder / CHECKPOINT_FILE)
     if changed := [name for name, value in run.identity.items() if notes["identity"].get(name) != value]:
         raise EdaError(f"{folder} holds a run with another {' and '.join(changed)}; repeat it, or use a new folder")
     run.losses, run.validations = tensors["losses"].tolist(), [(step, error) for step, error in notes["validations"]]
@@ -60,6 +57,18 @@ def resume(run: Run, folder: Path) -> None:
         for index, weight in enumerate(optimiser.param_groups[0]["params"]):
             for name, value in _under(f"optimiser/{number}/{index}", tensors).items():
                 optimiser.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value.clone()
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            notes = json.loads(file.metadata()["eda"])
+        tensors = safetensors.torch.load(path.read_bytes())
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise EdaError(f"{path} is damaged ({error}); train into a new folder") from error
+    if notes["format_version"] > FORMAT_VERSION:
+        raise EdaError(f"{path} has checkpoint format {notes['format_version']}; upgrade eda to resume it")
+    return notes, tensors
 
 
 def _prefixed(prefix: str, tensors: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from eda_cli import io
 from eda_cli.errors import EdaError
-from eda_cli.geometry import describe_grid, onto_grid
+from eda_cli.geometry import aligned
 from eda_cli.image import Image, Photo, first_volume
 from eda_cli.io.cases import cases_in
 from eda_cli.jobs.loading import check_mask_aspect
@@ -98,12 +98,8 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
 
 def _on_grid_of(truth: Image, image: Image) -> np.ndarray:
     """The two files of a pair may store their axes in another order or direction."""
-    voxels = first_volume(image.voxels)
-    aligned = voxels if image is truth else onto_grid(voxels, image.affine, truth.voxels.shape[:3], truth.affine)
-    if aligned is None:
-        grids = [describe_grid(each.voxels.shape[:3], each.affine) for each in (image, truth)]
-        raise EdaError(f"its _input has {grids[0]}, and its _truth has {grids[1]}")
-    return aligned
+    volume = Image(first_volume(image.voxels), image.affine)
+    return volume.voxels if image is truth else aligned(volume, "its _input", truth, "its _truth")
 
 
 def as_tensor(photo: Photo) -> Tensor:

@@ -57,12 +57,17 @@ class Recipe:
         return tomli_w.dumps(asdict(self))
 
 
-def read_recipe(task: str, path: Path | None = None, start: Path | None = None) -> Recipe:
-    """The recipe of the model `start`, or of the bundled one, with the settings that `path` gives in their place."""
+def read_recipe(task: str, path: Path | None = None, start: Path | None = None, stored: str = "") -> Recipe:
+    """The recipe of the model `start`, or of the bundled one, with the settings that `path` gives in their place.
+
+    A run that is resumed builds on its `stored` recipe, because an upgrade may have changed the bundled one.
+    """
     if path == Path(PAPER):
         tables = _read_toml(Path(__file__).with_name("recipes") / f"paper-{task}.toml")
     else:
-        tables = _read_toml(catalog.model_folder(task, start) / catalog.RECIPE_FILE)
+        tables = tomllib.loads(stored)
+        if tables.get("task") != task:
+            tables = _read_toml(catalog.model_folder(task, start) / catalog.RECIPE_FILE)
         for name, value in (_read_toml(path) if path else {}).items():
             merges = isinstance(value, dict) and isinstance(tables.get(name), dict) and "kind" not in value
             tables[name] = tables[name] | value if merges else value

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -18,7 +19,7 @@ from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import Model, load_model
 from eda_cli.training.batches import Batches, validation_batches
 from eda_cli.training.bias_objective import BiasObjective
-from eda_cli.training.checkpoint import CHECKPOINT_FILE, Run, resume, save_checkpoint
+from eda_cli.training.checkpoint import Run, resume, save_checkpoint, stored_identity
 from eda_cli.training.data import fingerprint, load_items, split_by_subject
 from eda_cli.training.loop import Trainer, validation_error
 from eda_cli.training.metal_objective import MetalObjective
@@ -52,22 +53,24 @@ def train(
     """Train into `folder`, from random weights or from the model folder `start`."""
     deadline = time.monotonic() + 60 * minutes
     objective = OBJECTIVES[recipe.task](recipe)
-    resuming = _check_folder(folder)
+    stored = stored_identity(folder)
+    if not stored and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise EdaError(f"{folder} exists, and holds no run to resume; train into a new folder")
     with joined_team(choose_devices(device)) as team:
         precision = choose_precision(precision, team.device)
         starting_model = load_model(recipe.task, start, team.device, precision) if start else None
-        model = _new_model(recipe, starting_model, team.device, precision)
+        model = _new_model(recipe, None if stored else starting_model, team.device, precision)
         items = load_items(data, objective, starting_model, subjects)
         training, validation = split_by_subject(items, recipe.training.validation_share)
         identity = {
             "recipe": recipe.to_toml(),
             "set of files": fingerprint(items),
-            "starting model": start and "{0.name} (SHA-256 {0.sha256})".format(catalog.read_config(recipe.task, start)),
+            "starting model": start and _starting_name(recipe.task, start, stored),
         }
         optimisers = build_optimisers(model.network, recipe.training.optimiser, precision)
         run = Run(model.network, copy.deepcopy(model.network), optimisers, identity)
         examples = _tried_validation(objective, validation, model)
-        if resuming:
+        if stored:
             resume(run, folder)
         elif team.rank == 0:
             save_checkpoint(run, folder)  # marks the folder as this run's
@@ -80,13 +83,10 @@ def train(
     return run
 
 
-def _check_folder(folder: Path) -> bool:
-    """Whether it holds a run to resume."""
-    if (folder / CHECKPOINT_FILE).exists():
-        return True
-    if folder.is_file() or any(folder.glob("[!.]*")):
-        raise EdaError(f"{folder} exists, and holds no run to resume; train into a new folder")
-    return False
+def _starting_name(task: str, start: Path, stored: dict[str, Any]) -> str:
+    """A run from the bundled model keeps its name for it, since an upgrade may have bundled another."""
+    earlier = stored.get("starting model") if start == catalog.model_folder(task, None) else None
+    return earlier or "{0.name} (SHA-256 {0.sha256})".format(catalog.read_config(task, start))
 
 
 def _tried_validation(objective: Objective, items: tuple[Item, ...], model: Model) -> list[Batch]:

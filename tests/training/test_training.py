@@ -1,15 +1,19 @@
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from eda_cli import EdaError, catalog
 from eda_cli.settings import TASKS
 from eda_cli.training import loop
+from eda_cli.training.batches import POOLED_BATCHES, Batches
 from eda_cli.training.data import load_items, split_by_subject
 from eda_cli.training.optimisers import learning_rate
 from eda_cli.training.recipe import read_recipe
@@ -19,6 +23,7 @@ from tests.processes import BIN, EDA
 
 SMALL = {
     "grid": 32,
+    "attention_levels": 1,
     "orders": 4,
     "slices": 2,
     "size": 32,
@@ -75,6 +80,48 @@ def test_fine_tuning_on_pairs_with_a_time_limit(eda, data):
     start, tuned = (load_file(folder / catalog.WEIGHTS_FILE) for folder in (catalog.BUNDLED / "shadow", Path("model")))
     assert 0 < max((start[name] - tuned[name]).abs().max() for name in start) < 0.01
     assert catalog.read_config("shadow").sha256 in Path("model/card.md").read_text()
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_run_from_the_bundled_model_resumes_after_another_is_bundled(eda, data, monkeypatch, task):
+    train(tiny(task, steps=2), data / task, Path("earlier", task))
+    call = ("train", task, data / task, "-o", "run", "--from", "bundled")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(catalog, "BUNDLED", Path("earlier"))
+        assert "Stopped at step 1 of 2" in eda(*call, "--minutes", 0).err
+    assert "Finished" in eda(*call).err
+    assert catalog.read_config(task, Path("earlier", task)).sha256 in Path("run/card.md").read_text()
+
+
+def test_fine_tuning_may_deepen_a_network_but_not_reshape_it(data, tmp_path):
+    recipe = tiny("shadow", steps=20)
+    shallow = train(recipe, data / "shadow", tmp_path / "start")
+
+    def tune(name, **network):
+        changed = replace(tiny("shadow", steps=1), network=recipe.network | network)
+        return train(changed, data / "shadow", tmp_path / name, start=tmp_path / "start")
+
+    assert tune("deeper", depths=[2, 2]).validations[0][1] == pytest.approx(shallow.validations[-1][1], rel=0.01)
+    for network in ({"widths": [32, 32]}, {"widths": [16, 32, 32], "depths": [1, 1, 1]}):
+        with pytest.raises(EdaError, match="not the starting model's"):
+            tune("other", **network)
+
+
+@given(st.integers(1, 5), st.integers(1, 9), st.integers(0, 30))
+def test_batches_use_each_example_as_often_as_asked_from_any_step(batch, uses, first_step):
+    drawn = []
+
+    def example(rng, items, model):
+        drawn.append(torch.tensor(rng.random()))
+        return drawn[-1]
+
+    recipe = tiny("shadow", steps=40, batch=batch)
+    objective = SimpleNamespace(recipe=recipe, uses=uses, example=example, views=lambda rng, examples, model: examples)
+    batches = Batches(objective, (), SimpleNamespace(device=torch.device("cpu")), 0)
+    whole = list(batches.starting_at(0, workers=0))
+    assert len(drawn) <= 40 * batch / uses + POOLED_BATCHES * batch
+    assert len({float(each) for views in whole for each in views}) >= 20 * batch / uses
+    assert list(batches.starting_at(first_step, workers=0)) == whole[first_step:]
 
 
 @pytest.mark.parametrize("task", ["bfc", "mar"])
@@ -148,3 +195,12 @@ def test_the_papers_rate_falls_on_a_plateau():
     history = [(0, 5.0), (10_000, 4.0), (30_000, 4.5), (35_000, 4.2)]
     assert learning_rate(settings, 34_000, history[:3]) == 1e-5
     assert learning_rate(settings, 36_000, history) == pytest.approx(6e-6)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("task", TASKS)
+def test_a_gpu_trains_and_resumes_with_workers(data, tmp_path, task):
+    recipe = tiny(task, steps=40 if task == "bfc" else 200, batch=4)
+    assert train(recipe, data / task, tmp_path / "model", device="cuda", workers=2, minutes=0).step == 1
+    run = train(recipe, data / task, tmp_path / "model", device="cuda", workers=2)
+    assert run.validations[-1][1] < 0.95 * run.validations[0][1]

@@ -63,7 +63,7 @@ def test_a_pair_is_matched_in_world_space(tmp_path):
     (item,) = items_in(tmp_path)
     assert torch.equal(item.clean, item.degraded)
     save(tmp_path / "a_input.nii", RAMP, np.eye(4))
-    with pytest.raises(EdaError, match="its _input has"):
+    with pytest.raises(EdaError, match="its _input is on another grid"):
         items_in(tmp_path)
     save(tmp_path / "a_input.nii", 0 * RAMP)
     with pytest.raises(EdaError, match="constant"):
