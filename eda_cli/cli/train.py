@@ -43,7 +43,7 @@ def train(
 
     from eda_cli import catalog
     from eda_cli.cli.display import progress_bar
-    from eda_cli.training.checkpoint import stored_identity
+    from eda_cli.training.checkpoint import identity_before_upgrade
     from eda_cli.training.recipe import read_recipe
     from eda_cli.training.train import OBJECTIVES, train
 
@@ -52,7 +52,7 @@ def train(
     if start is not None:
         start = catalog.model_folder(task.value, None if start == Path("bundled") else start)
         catalog.read_config(task.value, start)
-    chosen = read_recipe(task.value, recipe, start, stored_identity(output).get("recipe", ""))
+    chosen = read_recipe(task.value, recipe, start, identity_before_upgrade(task.value, output).get("recipe", ""))
     steps, unit = chosen.training.steps, OBJECTIVES[task.value].error_unit
     is_first = os.environ.get("RANK", "0") == "0"
     bar = progress_bar(steps) if is_first and sys.stderr.isatty() else None
@@ -98,7 +98,7 @@ def _explaining_stops(folder: Path) -> Iterator[None]:
 
 
 def _summary(run: "Run", steps: int, unit: str, usage: str) -> str:
-    before, best = run.validations[0][1], min(error for _, error in run.validations[1:])
+    before, best = run.comparable[0][1], min(error for _, error in run.comparable[1:])
     state = "Finished" if run.step == steps else f"Stopped at step {run.step} of {steps}; the same command resumes"
     verdict = f"use it with `{usage}`" if best < before else "that is no better than at the start"
     return f"{state}. Validation went from {before:.4g} to {best:.4g} {unit}; {verdict}."

@@ -18,16 +18,11 @@ def to_log(intensity: Tensor) -> Tensor:
 
 
 class TissueFieldNetwork(nn.Module):
-    """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field.
+    """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field."""
 
-    With `small_grid` it also learns on that grid, which is quicker and holds all of a coarse scan.
-    """
-
-    def __init__(
-        self, widths: Sequence[int], depths: Sequence[int], grid: int, orders: int, classes: int, small_grid: int = 0
-    ) -> None:
+    def __init__(self, widths: Sequence[int], depths: Sequence[int], grid: int, orders: int, classes: int) -> None:
         super().__init__()
-        self.grid, self.small_grid = (grid,) * 3, (min(small_grid or grid, grid),) * 3
+        self.grid = (grid,) * 3
         self.unet = UNet(3, 3, classes + 2, widths, depths, attention_levels=1, normalise_output=True)
         nn.init.normal_(self.unet.get_parameter("head.weight"), std=0.1)  # equal classes would stay equal
         self.fit = FieldFit(orders)
@@ -42,7 +37,8 @@ class TissueFieldNetwork(nn.Module):
             image = image[..., ::2, ::2, ::2]
             weight = (4 * (confidence / 2).tanh()).exp() * (10 * image).clamp(max=1).square() + 1e-6
             weight = 10 * weight / volume_sum(weight)  # a free total collapses to zero in training
-            weights = (6 * (classes / 3).tanh()).softmax(1) * weight
+            odds = (6 * (classes / 3).tanh()).exp()  # torch's softmax depends on the number of threads
+            weights = odds * (weight / odds.sum(1, keepdim=True))
             return x - self.fit((image + 0.003).log() - 0.3 * offset, weights, sigma, start - x)
 
 
@@ -51,7 +47,7 @@ class SliceNoiseNetwork(nn.Module):
 
     def __init__(self, widths: Sequence[int], depths: Sequence[int], grid: int, slices: int) -> None:
         super().__init__()
-        self.grid = self.small_grid = (slices, grid, grid)
+        self.grid = (slices, grid, grid)
         self.unet = UNet(2, 2, 1, widths, depths, attention_levels=1)
 
     def forward(self, x: Tensor, sigma: Tensor, start: Tensor) -> Tensor:

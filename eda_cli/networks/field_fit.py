@@ -6,7 +6,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from eda_cli.networks.repeatable import cholesky, volume_sum
+from eda_cli.networks.repeatable import one_thread, volume_sum
 from eda_cli.networks.separable import along_axes
 from eda_cli.networks.unet import zeroed
 
@@ -73,7 +73,8 @@ class FieldFit(nn.Module):
 
 
 def _solve(matrix: Tensor, target: Tensor) -> Tensor:
-    factor = cholesky(matrix.detach())
+    with one_thread():
+        factor = torch.linalg.cholesky_ex(matrix.detach()).L
     solution = torch.cholesky_solve(target.detach(), factor)
     if not matrix.requires_grad:
         return solution

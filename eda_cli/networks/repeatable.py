@@ -1,5 +1,8 @@
 """Operations whose last bits would otherwise depend on the number of threads, which bfloat16 then amplifies."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 
@@ -9,10 +12,12 @@ def volume_sum(x: Tensor) -> Tensor:
     return x.sum(-1, keepdim=True).sum(-2, keepdim=True).sum(-3, keepdim=True)
 
 
-def cholesky(matrix: Tensor) -> Tensor:
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For BLAS and LAPACK, which pick their kernels by the number of threads."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        return torch.linalg.cholesky_ex(matrix).L
+        yield
     finally:
         torch.set_num_threads(threads)

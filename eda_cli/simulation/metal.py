@@ -8,9 +8,11 @@ from torch import Tensor
 
 from eda_cli.simulation import xray
 from eda_cli.simulation.draws import Rng, chance, log_uniform, normal
-from eda_cli.simulation.tomography import FanBeam, parallel_beam
+from eda_cli.simulation.fan_beam import FanBeam, FlatFanBeam
+from eda_cli.simulation.tomography import ParallelBeam, parallel_beam
 
 BEAMS = ("fan", "parallel")
+FLAT_FAN = "flat-fan"  # several times slower to simulate
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Acquisition:
     softness: float
     edge_fill: float = 1
     """The share of its path through the metal that a grazing ray meets. Implants taper across a slice."""
+    source_distance: float = 1.4
+    """Of a fan, in image widths."""
 
 
 def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
@@ -42,17 +46,20 @@ def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
         slice_fill=rng.uniform(0.85, 1) if chance(rng, 0.1) else 1,
         softness=rng.uniform(3, 9) if chance(rng, 0.2) else 3 * rng.random() ** 2,
         edge_fill=rng.uniform(0.15, 0.8) if chance(rng, 0.3) else 1,
+        source_distance=rng.uniform(1.2, 2.6),
     )
 
 
 def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm: float, scan: Acquisition) -> Tensor:
     """The HU that `metal`, a share of the material's full density in each pixel, adds to a square slice."""
-    parallel = parallel_beam(len(hu), scan.views)
-    fan = FanBeam(parallel, 1.4 * len(hu)) if scan.beam == "fan" else None
+    beam: ParallelBeam | FanBeam = parallel_beam(len(hu), scan.views)
+    if scan.beam != "parallel":
+        fan = FlatFanBeam if scan.beam == FLAT_FAN else FanBeam
+        beam = fan(parallel_beam(len(hu), scan.views), scan.source_distance * len(hu))
     tissue = _attenuation(hu) * (1 - metal)
     bone_share = ((hu - 100) / 1400).clamp(0, 1)
-    paths = [parallel.project(part) * pixel_mm for part in (tissue * (1 - bone_share), tissue * bone_share, metal)]
-    water_depth, bone_depth, metal_mm = (fan.from_parallel(path) if fan else path for path in paths)
+    water_depth, bone_depth = (beam.project(tissue * share) * pixel_mm for share in (1 - bone_share, bone_share))
+    metal_mm = (beam.project_sharply if isinstance(beam, FlatFanBeam) else beam.project)(metal) * pixel_mm
 
     crossing = metal_mm > 0.004 * metal_mm.max()  # below this lies the projector's ringing
     trace = crossing | crossing.roll(1, 1) | crossing.roll(-1, 1)
@@ -67,7 +74,7 @@ def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm:
     passed = torch.lerp(passed, F.avg_pool1d(passed, 3, 1, 1, count_include_pad=False), scan.focal_blur)[trace]
     added = torch.zeros_like(metal_mm)
     added[trace] = _added_depth(rng, without, 1 - scan.slice_fill * (1 - passed), scan)
-    return _to_hu(parallel.reconstruct(fan.to_parallel(added) if fan else added, scan.softness), pixel_mm)
+    return _to_hu(beam.reconstruct(added, scan.softness), pixel_mm)
 
 
 def quantum_noise(rng: Rng, hu: Tensor, pixel_mm: float, spread_hu: float) -> Tensor:

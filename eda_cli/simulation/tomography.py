@@ -10,7 +10,6 @@ import math
 import numpy as np
 import scipy.sparse
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 KERNEL_WIDTH = 4
@@ -36,9 +35,12 @@ class ParallelBeam:
         spokes = _multiply(self.gridding, torch.fft.fft2(padded)).view(self.views, -1)
         return torch.fft.irfft(spokes).roll(self.size, 1)
 
+    def filter(self, softness: float) -> Tensor:
+        """`softness` rolls the ramp off, as a soft-tissue kernel does."""
+        return self.ramp * (-softness * torch.linspace(0, 1, self.size + 1) ** 2).exp()
+
     def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
-        """`softness` rolls the ramp filter off, as a soft-tissue kernel does."""
-        weights = 2 * self.ramp * (-softness * torch.linspace(0, 1, self.size + 1) ** 2).exp()
+        weights = 2 * self.filter(softness)
         weights[[0, -1]] /= 2  # the other frequencies also stand for their mirror images
         spokes = torch.fft.rfft(sinogram.roll(-self.size, 1)) * weights
         spectrum = _multiply(self.gridding.T, spokes).view(self.length, self.length)
@@ -46,42 +48,9 @@ class ParallelBeam:
         return image / self.taper * self.length * math.pi / self.views
 
 
-class FanBeam:
-    """An equiangular fan over 360°, rebinned to and from parallel rays as scanners do."""
-
-    def __init__(self, parallel: ParallelBeam, source_distance: float) -> None:
-        self.parallel, self.source_distance = parallel, source_distance
-
-    def from_parallel(self, sinogram: Tensor) -> Tensor:
-        fan_angle = self._detector() / self.source_distance
-        full_turn = torch.cat([sinogram, _reverse_rays(sinogram)])
-        return self._resample(full_turn, fan_angle, self.source_distance * fan_angle.sin())
-
-    def to_parallel(self, sinogram: Tensor) -> Tensor:
-        fan_angle = (self._detector() / self.source_distance).clamp(-1, 1).asin()
-        first, second = self._resample(sinogram, -fan_angle, self.source_distance * fan_angle).chunk(2)
-        return (first + _reverse_rays(second)) / 2
-
-    def _detector(self) -> Tensor:
-        return torch.arange(self.parallel.length) - float(self.parallel.size)
-
-    def _resample(self, full_turn: Tensor, angle_shift: Tensor, position: Tensor) -> Tensor:
-        views = len(full_turn)
-        view = (torch.arange(views)[:, None] + angle_shift * views / (2 * math.pi)) % views
-        column = 2 * (position + self.parallel.size) / (self.parallel.length - 1) - 1
-        grid = torch.stack([column.expand_as(view), 2 * view / views - 1], -1)
-        wrapped = torch.cat([full_turn, full_turn[:1]])
-        return F.grid_sample(wrapped[None, None], grid[None], align_corners=True)[0, 0]
-
-
 @functools.lru_cache(maxsize=6)
 def parallel_beam(size: int, views: int) -> ParallelBeam:
     return ParallelBeam(size, views)
-
-
-def _reverse_rays(sinogram: Tensor) -> Tensor:
-    """The views from the opposite side."""
-    return sinogram.flip(1).roll(1, 1)
 
 
 def _multiply(matrix: scipy.sparse.sparray, values: Tensor) -> Tensor:

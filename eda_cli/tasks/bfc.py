@@ -80,9 +80,7 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
     known = None if known is None else orientation.apply(known)
 
     box = _body_box(intensity)
-    is_coarse = all(side <= most for side, most in zip(intensity[box].shape, model.network.small_grid, strict=True))
-    grid = model.network.small_grid if is_coarse else model.network.grid
-    small = _shrink(intensity[box], None if known is None else known[box], grid)
+    small = _shrink(intensity[box], None if known is None else known[box], model.network.grid)
     field = _expand(_sample_log_field(small, model), box, intensity.shape).exp_()
     foreground = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     total = volume_sum(foreground)

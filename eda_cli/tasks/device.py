@@ -33,8 +33,11 @@ def choose_precision(name: str, device: torch.device) -> str:
 def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype) -> Tensor:
     """A contiguous copy, of an array that may be read-only, flipped or big-endian."""
     tensor = torch.empty(array.shape, dtype=dtype, pin_memory=device.type == "cuda")
-    np.copyto(tensor.numpy(), array, casting="unsafe")
-    return tensor.to(device)
+    if array.flags.carray and min(array.strides) >= 0 and array.dtype in (np.int16, np.float32):
+        tensor.copy_(torch.from_numpy(array))  # on every core
+    else:
+        np.copyto(tensor.numpy(), array, casting="unsafe")
+    return tensor.to(device, non_blocking=device.type == "cuda")
 
 
 def to_array(tensor: Tensor) -> np.ndarray:

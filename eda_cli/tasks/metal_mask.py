@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.tasks.ct_slices import AIR_HU, outside_view
@@ -13,10 +14,11 @@ METAL_HU = 2500
 """Metal reaches at least this somewhere. Enamel, contrast agent and streaks can too."""
 EDGE_HU = 1500
 """A slice that only grazes the metal is this bright beside the slices that cut it."""
-BENEFIT_OF_DOUBT = 1.5
-"""Added to a bright pixel's logit, because erasing metal is worse than keeping some glare."""
-SURE_HU, SURE_LOGIT = 2950, 5.7
+BRIGHT_LOGIT, DIM_LOGIT = -0.75, -3.5
+"""Below zero, because erasing metal is worse than keeping some glare."""
+SURE_HU, SURE_LOGIT = 2950, 3.8
 """What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and enamel seldom does."""
+CELL = 8
 
 
 def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tuple[float, float] | None) -> None:
@@ -26,9 +28,8 @@ def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tup
         hu = hu.masked_fill(outside_view(hu, padding), AIR_HU)
         with model.computing():
             logits = padded(model.network.detector, model.network.detector.unet.stride, hu)
-        logits = logits + BENEFIT_OF_DOUBT * (hu >= METAL_HU)
         is_proven = ((logits > SURE_LOGIT) & (hu >= SURE_HU)).any((2, 3), keepdim=True)
-        return (logits > 0) & (is_proven | (not needs_proof))
+        return _with_dim_parts(logits > BRIGHT_LOGIT * (hu >= METAL_HU), logits, hu) & (is_proven | (not needs_proof))
 
     def mark(chosen: np.ndarray, needs_proof: bool) -> None:
         for indices, found in in_batches(slices, chosen, model.device, partial(outline, needs_proof)):
@@ -42,3 +43,10 @@ def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tup
         if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():
             grazing.append(index)
     mark(np.array(grazing, int), needs_proof=False)
+
+
+def _with_dim_parts(metal: Tensor, logits: Tensor, hu: Tensor) -> Tensor:
+    """Thin walls of a device stay below METAL_HU. Unlike glare, they need not touch a saturated pixel."""
+    cells = F.max_pool2d(F.max_pool2d(metal.float(), CELL, ceil_mode=True), 3, 1, 1)
+    near = F.interpolate(cells, scale_factor=float(CELL))[..., : hu.shape[2], : hu.shape[3]] > 0
+    return metal | near & (logits > DIM_LOGIT) & (hu >= EDGE_HU) & (F.max_pool2d(hu, 3, 1, 1) < SURE_HU)

@@ -34,7 +34,7 @@ def in_batches(
 def gather(slices: np.ndarray, indices: np.ndarray, device: torch.device) -> Tensor:
     """As (slice, 1, row, column)."""
     dtype = {"bool": torch.bool, "int16": torch.int16}.get(slices.dtype.name, torch.float32)
-    return to_tensor(slices[indices], device, dtype)[:, None]
+    return torch.stack([to_tensor(slices[index], device, dtype) for index in indices])[:, None]
 
 
 def padded(run: Callable[..., Tensor], stride: int, *planes: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def could_be_hu(values: np.ndarray) -> bool:
 
 def looks_signed(values: np.ndarray) -> bool:
     """Negative values carry much of the signal. Ringing and a few stray voxels do not count."""
-    if not values.size:
+    if not (values < 0).any():
         return False
     limit = np.quantile(np.abs(values), 0.99)
     clipped = values.clip(-limit, limit).astype(np.float64)

@@ -22,7 +22,6 @@ from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored
 
 LONGEST_SIDE = 144
 BODY = 0.2
-SMALL_GRID_SHARE = 0.25
 LESION_WEIGHT = 6
 
 
@@ -78,8 +77,6 @@ class BiasObjective(Objective):
 
     def views(self, rng: Rng, examples: list[Tensor], model: Model) -> Batch:
         volumes = mirrored(rng, examples)
-        if chance(rng, SMALL_GRID_SHARE):
-            volumes = resize(volumes, model.network.small_grid)
         clean, degraded = to_log(volumes[:, :1]), to_log(volumes[:, 1:2])
         return {"clean": clean, "degraded": degraded, "condition": degraded, "body": volumes[:, 2:]}
 

@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from eda_cli import catalog
 from eda_cli.errors import EdaError
 from eda_cli.io.plain_files import replace_file
 
@@ -25,10 +26,17 @@ class Run:
     """The recipe, data and starting model, which a resumed run must share."""
     losses: list[float] = field(default_factory=list)
     validations: list[tuple[int, float]] = field(default_factory=list)
+    validation_checksum: float = 0
+    outdated: int = 0
+    """How many of the validations were on other examples, which an earlier release simulated."""
 
     @property
     def step(self) -> int:
         return len(self.losses)
+
+    @property
+    def comparable(self) -> list[tuple[int, float]]:
+        return self.validations[self.outdated :]
 
 
 def save_checkpoint(run: Run, folder: Path) -> None:
@@ -38,6 +46,7 @@ def save_checkpoint(run: Run, folder: Path) -> None:
         for index, state in optimiser.state_dict()["state"].items():
             tensors |= _prefixed(f"optimiser/{number}/{index}", state)
     notes = {"format_version": FORMAT_VERSION, "identity": run.identity, "validations": run.validations}
+    notes |= {"validation_checksum": run.validation_checksum, "outdated": run.outdated}
     replace_file(folder / CHECKPOINT_FILE, safetensors.torch.save(tensors, {"eda": json.dumps(notes)}))
 
 
@@ -46,11 +55,18 @@ def stored_identity(folder: Path) -> dict[str, Any]:
     return _read(folder / CHECKPOINT_FILE)[0]["identity"] if (folder / CHECKPOINT_FILE).exists() else {}
 
 
+def identity_before_upgrade(task: str, folder: Path) -> dict[str, Any]:
+    """That of the run in `folder`, if another model was bundled when it began."""
+    stored = stored_identity(folder)
+    return {} if stored.get("bundled model") == catalog.read_config(task).name else stored
+
+
 def resume(run: Run, folder: Path) -> None:
     notes, tensors = _read(folder / CHECKPOINT_FILE)
     if changed := [name for name, value in run.identity.items() if notes["identity"].get(name) != value]:
         raise EdaError(f"{folder} holds a run with another {' and '.join(changed)}; repeat it, or use a new folder")
     run.losses, run.validations = tensors["losses"].tolist(), [(step, error) for step, error in notes["validations"]]
+    run.validation_checksum, run.outdated = notes.get("validation_checksum", 0), notes.get("outdated", 0)
     run.network.load_state_dict(_under("network", tensors))
     run.average.load_state_dict(_under("average", tensors))
     for number, optimiser in enumerate(run.optimisers):

@@ -37,7 +37,7 @@ def export_model(run: Run, recipe: Recipe, folder: Path, unit: str) -> None:
 
 
 def export_curves(run: Run, folder: Path, unit: str) -> None:
-    errors = dict(run.validations)
+    errors = dict(reversed(run.validations))  # of two at one step, the one that was measured then
     rows = [f"{step},{loss},{errors.get(step, '')}" for step, loss in enumerate(["", *run.losses])]
     replace_file(folder / "curves.csv", "\n".join(["step,loss,validation_error", *rows, ""]).encode())
     parts = np.array_split(np.array(list(enumerate(run.losses, 1))), min(CURVE_POINTS, run.step))

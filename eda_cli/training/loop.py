@@ -11,7 +11,7 @@ import torch
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from eda_cli.errors import EdaError
-from eda_cli.tasks.model import Model
+from eda_cli.tasks.model import Model, load_model
 from eda_cli.training.batches import Batches
 from eda_cli.training.checkpoint import Run, save_checkpoint
 from eda_cli.training.export import export_curves, export_model
@@ -35,6 +35,8 @@ class Trainer:
     def train(self, batches: Batches, workers: int, deadline: float, report: Callable[[Run], None]) -> None:
         """Continue until the recipe's last step, or until `time.monotonic()` passes the deadline."""
         run, settings, saved_at = self.run, self.objective.recipe.training, time.monotonic()
+        if run.step < settings.steps:
+            self._keep_validations_comparable()
         if not run.validations:
             self._validate()
             report(run)
@@ -79,16 +81,27 @@ class Trainer:
         run.losses.append(mean_loss)
         return bool(any_out_of_time)
 
+    def _keep_validations_comparable(self) -> None:
+        """If an upgrade has changed the simulated examples, score the best weights so far on the new ones."""
+        run, checksum = self.run, sum(batch["degraded"].abs().mean().item() for batch in self.validation)
+        if run.validations and not math.isclose(checksum, run.validation_checksum, rel_tol=1e-4):
+            best, last_step = replace(self.model, network=run.average), run.validations[-1][0]
+            if last_step:
+                best = load_model(self.objective.recipe.task, self.folder, best.device, best.precision)
+            run.outdated = len(run.validations)
+            run.validations.append((last_step, validation_error(best, self.objective, self.validation)))
+        run.validation_checksum = checksum
+
     def _scheduled_validations(self) -> list[tuple[int, float]]:
         """Without those at a time limit, which would make a resumed run differ from an unbroken one."""
         every = self.objective.recipe.training.validate_every
-        return [(step, error) for step, error in self.run.validations if step % every == 0]
+        return [(step, error) for step, error in self.run.comparable if step % every == 0]
 
     def _validate(self) -> None:
         """Score the averaged weights through the whole sampler, and export them if they are the best trained yet."""
         run = self.run
         error = validation_error(replace(self.model, network=run.average), self.objective, self.validation)
-        best = min((earlier for step, earlier in run.validations if step > 0), default=math.inf)
+        best = min((earlier for step, earlier in run.comparable if step > 0), default=math.inf)
         run.validations.append((run.step, error))
         if self.team.rank == 0 and run.step > 0 and error < best:
             export_model(run, self.objective.recipe, self.folder, self.objective.error_unit)

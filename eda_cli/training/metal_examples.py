@@ -1,5 +1,7 @@
 """Slices for `mar` to learn from: planes of clean HU, degraded HU, the user's mask, and the detector's target."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -8,13 +10,12 @@ from torch import Tensor
 
 from eda_cli.simulation.draws import Rng, chance, clouds, log_uniform, pick_point, random_view
 from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
-from eda_cli.simulation.metal import BEAMS, draw_acquisition, metal_artifact, quantum_noise
+from eda_cli.simulation.metal import FLAT_FAN, draw_acquisition, metal_artifact, quantum_noise
 from eda_cli.simulation.silhouettes import blurred
 from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU
 from eda_cli.training.objective import Item
 
 KIND_SHARES = (0.18, 0.14, 0.14, 0.14, 0.4)
-BEAM_SHARES = (0.25, 0.75)  # rebinning a fan smooths away the finest streaks
 
 
 def given_slice(rng: Rng, item: Item, size: int) -> Tensor:
@@ -31,10 +32,14 @@ def given_slice(rng: Rng, item: Item, size: int) -> Tensor:
     return torch.stack([clean - 1000, degraded - 1000, mask, _as_displayed(mask, degraded - 1000)])
 
 
-def simulated_slice(rng: Rng, item: Item, size: int) -> Tensor:
+def simulated_slice(rng: Rng, item: Item, size: int, flat_fan_share: float) -> Tensor:
     clean, pixel_mm = _clean_slice(rng, item, size)
     metal, material = place_implant(rng, clean, pixel_mm, str(rng.choice(IMPLANT_KINDS, p=KIND_SHARES)))
-    scan = draw_acquisition(rng, str(rng.choice(BEAMS, p=BEAM_SHARES)))
+    scan = draw_acquisition(
+        rng, FLAT_FAN if chance(rng, flat_fan_share) else "fan" if chance(rng, 0.25) else "parallel"
+    )
+    if scan.beam == FLAT_FAN and metal.max() > 0.5 and chance(rng, 0.6):  # a hard edge aliases most
+        metal, scan = (metal > 0.5).float(), replace(scan, focal_blur=0, softness=rng.random())
     path_mm = pixel_mm * (rng.uniform(0.45, 1) if chance(rng, 0.2) else 1)  # a smaller patient, or a harder beam
     density = rng.uniform(0.6, 1.05) if chance(rng, 0.84) else log_uniform(rng, 0.2, 0.6)  # thick slices dilute it
     artifact = metal_artifact(rng, clean, metal * density, material, path_mm, scan)

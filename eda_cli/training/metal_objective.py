@@ -36,6 +36,7 @@ class MetalOptions:
     crop: int = 192
     crops_per_slice: int = 12
     """Simulating a slice costs more than learning from a crop, so each is used this often."""
+    flat_fan_share: float = 0.5
 
     def __post_init__(self) -> None:
         if not 32 <= self.crop <= self.size:
@@ -64,7 +65,9 @@ class MetalObjective(Objective):
 
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model) -> Tensor:
         item = pick(rng, items, [math.sqrt(len(item.clean)) for item in items])
-        return (simulated_slice if item.degraded is None else given_slice)(rng, item, self.options.size)
+        if item.degraded is None:
+            return simulated_slice(rng, item, self.options.size, self.options.flat_fan_share)
+        return given_slice(rng, item, self.options.size)
 
     @property
     def uses(self) -> int:

@@ -60,7 +60,7 @@ class Recipe:
 def read_recipe(task: str, path: Path | None = None, start: Path | None = None, stored: str = "") -> Recipe:
     """The recipe of the model `start`, or of the bundled one, with the settings that `path` gives in their place.
 
-    A run that is resumed builds on its `stored` recipe, because an upgrade may have changed the bundled one.
+    A run from before an upgrade builds on its `stored` recipe, because the bundled one has changed.
     """
     if path == Path(PAPER):
         tables = _read_toml(Path(__file__).with_name("recipes") / f"paper-{task}.toml")

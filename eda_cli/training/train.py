@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import nn
@@ -19,7 +18,7 @@ from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import Model, load_model
 from eda_cli.training.batches import Batches, validation_batches
 from eda_cli.training.bias_objective import BiasObjective
-from eda_cli.training.checkpoint import Run, resume, save_checkpoint, stored_identity
+from eda_cli.training.checkpoint import Run, identity_before_upgrade, resume, save_checkpoint, stored_identity
 from eda_cli.training.data import fingerprint, load_items, split_by_subject
 from eda_cli.training.loop import Trainer, validation_error
 from eda_cli.training.metal_objective import MetalObjective
@@ -65,7 +64,8 @@ def train(
         identity = {
             "recipe": recipe.to_toml(),
             "set of files": fingerprint(items),
-            "starting model": start and _starting_name(recipe.task, start, stored),
+            "starting model": start and _starting_name(recipe.task, start, folder),
+            "bundled model": stored.get("bundled model") if stored else catalog.read_config(recipe.task).name,
         }
         optimisers = build_optimisers(model.network, recipe.training.optimiser, precision)
         run = Run(model.network, copy.deepcopy(model.network), optimisers, identity)
@@ -83,9 +83,10 @@ def train(
     return run
 
 
-def _starting_name(task: str, start: Path, stored: dict[str, Any]) -> str:
+def _starting_name(task: str, start: Path, folder: Path) -> str:
     """A run from the bundled model keeps its name for it, since an upgrade may have bundled another."""
-    earlier = stored.get("starting model") if start == catalog.model_folder(task, None) else None
+    is_bundled = start == catalog.model_folder(task, None)
+    earlier = identity_before_upgrade(task, folder).get("starting model") if is_bundled else None
     return earlier or "{0.name} (SHA-256 {0.sha256})".format(catalog.read_config(task, start))
 
 

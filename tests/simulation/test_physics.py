@@ -8,10 +8,11 @@ from skimage.transform import iradon, radon
 
 from eda_cli.simulation import cases, mri, phantoms, xray
 from eda_cli.simulation.bias_fields import FIELD_KINDS, draw_field, loop_sensitivity
+from eda_cli.simulation.fan_beam import FanBeam, FlatFanBeam
 from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
 from eda_cli.simulation.metal import Acquisition, metal_artifact
 from eda_cli.simulation.shadow import Lighting, shade
-from eda_cli.simulation.tomography import FanBeam, parallel_beam
+from eda_cli.simulation.tomography import parallel_beam
 
 SIZE, VIEWS = 128, 180
 SCANNER, ANGLES = parallel_beam(SIZE, VIEWS), np.arange(VIEWS) * 180 / VIEWS
@@ -50,9 +51,25 @@ def test_fan_beam_sees_a_discs_chords_and_rebins_back():
     fan, disc = FanBeam(SCANNER, 180), Piece((64, 64), 50).coverage(SIZE)
     distance = 180 * np.sin(np.arange(-SIZE, SIZE) / 180)
     chords = np.tile(2 * np.sqrt((50**2 - distance**2).clip(min=0)), (2 * VIEWS, 1))
-    assert relative_error(fan.from_parallel(SCANNER.project(disc)), chords) < 0.01
-    parallel = SCANNER.project(Piece((40, 80), 20).coverage(SIZE))
-    assert relative_error(fan.to_parallel(fan.from_parallel(parallel)), parallel) < 0.02
+    assert relative_error(fan.project(disc), chords) < 0.01
+    other = Piece((40, 80), 20).coverage(SIZE)
+    assert relative_error(fan.reconstruct(fan.project(other)), SCANNER.reconstruct(SCANNER.project(other))) < 0.08
+
+
+@given(st.integers(30, 98), st.integers(30, 98), st.integers(150, 330))
+def test_flat_fan_projects_alike_both_ways_and_reconstructs(row, column, source_distance):
+    fan, disc = FlatFanBeam(SCANNER, source_distance), Piece((row, column), 12).coverage(SIZE)
+    assert relative_error(fan.project_sharply(disc), fan.project(disc)) < 0.04
+    assert fan.reconstruct(fan.project_sharply(disc))[row - 6 : row + 6, column - 6 : column + 6].mean() == (
+        pytest.approx(1, abs=0.02)
+    )
+
+
+@given(st.floats(0, 1.5), st.floats(0.2, 0.9))
+def test_a_shoulder_keeps_lit_pixels_and_spares_highlights(shoulder, grey):
+    photo, lighting = torch.tensor([0.1, grey, grey]).expand(3, 1, 3), Lighting(torch.ones(3), 2.2, 0, shoulder)
+    dark, bright, lit = (shade(photo, torch.tensor([[1.0, 1, 0]]), lighting) / photo)[0, 0]
+    assert dark <= bright + 1e-6 < lit == 1
 
 
 def test_water_correction_undoes_beam_hardening_in_water():

@@ -24,7 +24,7 @@ def disagreement(field, other, where=BODY):
 
 def test_finds_the_field_and_divides_it_out():
     result = reference(Settings())
-    assert disagreement(result.field, FIELD) < 0.35 * disagreement(FIELD, 1)
+    assert disagreement(result.field, FIELD) < 0.25 * disagreement(FIELD, 1)
     assert result.voxels.dtype == np.float32
     np.testing.assert_allclose(result.voxels * result.field, SCAN, rtol=1e-6)
     foreground = 0.25 * np.square(SCAN).mean() / SCAN.mean() < SCAN
@@ -38,8 +38,8 @@ def test_every_run_gives_the_same_voxels_and_leaves_the_input_alone():
 
 
 def test_the_number_of_threads_changes_no_voxel():
-    one, three = (reference(Settings(steps=2, threads=threads)).voxels for threads in (1, 3))
-    assert np.array_equal(one, three)
+    one, *others = (reference(Settings(steps=2, threads=threads)).voxels for threads in (1, 2, 3, 4))
+    assert all(np.array_equal(one, other) for other in others)
 
 
 @settings(max_examples=4)
@@ -100,7 +100,12 @@ def test_a_series_shares_the_field_of_its_brightest_volume():
 @pytest.mark.parametrize("cut", [np.s_[:, :, 28], np.s_[:, 26:30]], ids=["slice", "slab"])
 def test_thin_scans(cut):
     field = eda_cli.bfc(SCAN[cut]).field
-    assert disagreement(field, FIELD[cut], BODY[cut]) < 0.45 * disagreement(FIELD[cut], 1, BODY[cut])
+    assert disagreement(field, FIELD[cut], BODY[cut]) < 0.4 * disagreement(FIELD[cut], 1, BODY[cut])
+
+
+def test_a_flipped_view_of_one_slice():
+    plane = SCAN[:, :, 28:29].copy()
+    assert np.array_equal(*(eda_cli.bfc(view, settings=QUICK).voxels for view in (plane, plane[:, :, ::-1])))
 
 
 def test_precisions_agree_within_the_stated_tolerance():

@@ -9,6 +9,7 @@ from eda_cli.settings import TASKS
 from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import load_model
 from eda_cli.training.recipe import read_recipe
+from eda_cli.training.train import OBJECTIVES
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -17,6 +18,13 @@ def test_bundled_models_are_small_and_match_their_recipes(task):
     assert len(catalog.read_weights(config)) < 16e6
     assert (config.network, config.diffusion, config.steps) == (recipe.network, recipe.diffusion, recipe.sampler_steps)
     assert config.name in (catalog.BUNDLED / task / catalog.CARD_FILE).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_recipes_that_made_the_bundled_models_are_valid(task):
+    recipes = [read_recipe(task, path) for path in (catalog.BUNDLED / task).glob("pretraining*.toml")]
+    assert recipes
+    assert all(OBJECTIVES[task](recipe).uses > 1 for recipe in recipes)
 
 
 def test_altered_misplaced_and_future_models_are_refused(tmp_path):

@@ -93,6 +93,28 @@ def test_a_run_from_the_bundled_model_resumes_after_another_is_bundled(eda, data
     assert catalog.read_config(task, Path("earlier", task)).sha256 in Path("run/card.md").read_text()
 
 
+def test_errors_on_an_earlier_releases_examples_do_not_choose_the_best_weights(data, tmp_path, monkeypatch):
+    recipe, example = tiny("shadow", steps=40), OBJECTIVES["shadow"].example
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(OBJECTIVES["shadow"], "example", lambda *arguments: example(*arguments) / 20)
+        stopped = train(recipe, data / "shadow", tmp_path, minutes=0)
+    weights = catalog.read_config("shadow", tmp_path).sha256
+    resumed = train(recipe, data / "shadow", tmp_path)
+    assert resumed.validations[:2] == stopped.validations
+    assert stopped.validations[-1][1] < resumed.comparable[-1][1] < resumed.comparable[0][1]
+    assert catalog.read_config("shadow", tmp_path).sha256 != weights
+
+
+def test_a_resumed_run_notices_a_dropped_setting_and_another_start(eda, data):
+    train(tiny("shadow", steps=2), data / "shadow", Path("start"))
+    Path("r.toml").write_text("[training]\nseed = 5\n")
+    call = ("train", "shadow", data / "shadow", "-o", "run", "--minutes", 0)
+    assert eda(*call, "--from", "start", "--recipe", "r.toml").status == 0
+    assert "another recipe;" in eda(*call, "--from", "start").err
+    Path("r.toml").write_text(tiny("shadow", steps=2, seed=5).to_toml())
+    assert "another starting model;" in eda(*call, "--from", "bundled", "--recipe", "r.toml").err
+
+
 def test_fine_tuning_may_deepen_a_network_but_not_reshape_it(data, tmp_path):
     recipe = tiny("shadow", steps=20)
     shallow = train(recipe, data / "shadow", tmp_path / "start")
