@@ -49,4 +49,7 @@ def _with_dim_parts(metal: Tensor, logits: Tensor, hu: Tensor) -> Tensor:
     """Thin walls of a device stay below METAL_HU. Unlike glare, they need not touch a saturated pixel."""
     cells = F.max_pool2d(F.max_pool2d(metal.float(), CELL, ceil_mode=True), 3, 1, 1)
     near = F.interpolate(cells, scale_factor=float(CELL))[..., : hu.shape[2], : hu.shape[3]] > 0
-    return metal | near & (logits > DIM_LOGIT) & (hu >= EDGE_HU) & (F.max_pool2d(hu, 3, 1, 1) < SURE_HU)
+    glare = F.pad(hu >= SURE_HU, (1, 1, 1, 1))  # grown by shifts, which is far quicker than pooling
+    glare = glare[..., :-2, :] | glare[..., 1:-1, :] | glare[..., 2:, :]
+    glare = glare[..., :-2] | glare[..., 1:-1] | glare[..., 2:]
+    return metal | near & ~glare & (logits > DIM_LOGIT) & (hu >= EDGE_HU)
