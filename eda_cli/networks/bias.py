@@ -25,7 +25,7 @@ class TissueFieldNetwork(nn.Module):
         self.grid = (grid,) * 3
         self.unet = UNet(3, 3, classes + 2, widths, depths, attention_levels=1, normalise_output=True)
         nn.init.normal_(self.unet.get_parameter("head.weight"), std=0.1)  # equal classes would stay equal
-        self.fit = FieldFit(orders)
+        self.fit = FieldFit(grid, orders)
 
     def forward(self, x: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):

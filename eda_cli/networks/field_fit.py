@@ -1,6 +1,5 @@
 """Weighted least squares for the smooth field that makes each tissue class equally bright."""
 
-import functools
 import math
 
 import torch
@@ -13,26 +12,27 @@ from eda_cli.networks.unet import zeroed
 BAND_EDGES = (4.5, 12.5, 30.5)  # squared frequencies that part the field's spectrum into four bands
 
 
-@functools.cache
-@torch.inference_mode(False)  # cached, so training may meet it later
-def cosine_basis(points: int, orders: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """(point, order), and its left inverse. It stops short of the cosines' flat ends, so a border may be steep."""
-    basis = torch.cos(math.pi * (0.08 + 0.84 * (torch.arange(points)[:, None] + 0.5) / points) * torch.arange(orders))
-    return basis.to(device), torch.linalg.solve(basis.T @ basis, basis.T).to(device)
+def cosine_basis(points: int, orders: int) -> Tensor:
+    """(point, order). The grid stops short of the cosines' ends, so that a field may be steep at its border."""
+    return torch.cos(math.pi * (0.08 + 0.84 * (torch.arange(points)[:, None] + 0.5) / points) * torch.arange(orders))
 
 
 class FieldFit(nn.Module):
     """Fits at half resolution and answers at full resolution. Its smoothness prior is learned."""
 
+    basis: Tensor
+    analysis: Tensor
     frequency: Tensor
     bands: Tensor
 
-    def __init__(self, orders: int) -> None:
+    def __init__(self, grid: int, orders: int) -> None:
         super().__init__()
-        self.orders = orders
         squares = torch.arange(orders).float() ** 2
         frequency = (squares[:, None, None] + squares[:, None] + squares).flatten()
         bands = nn.functional.one_hot(torch.bucketize(frequency, torch.tensor(BAND_EDGES)), len(BAND_EDGES) + 1)
+        basis = cosine_basis(grid, orders)
+        self.register_buffer("basis", basis, persistent=False)
+        self.register_buffer("analysis", torch.linalg.solve(basis.T @ basis, basis.T), persistent=False)
         self.register_buffer("frequency", frequency, persistent=False)
         self.register_buffer("bands", bands * (frequency > 0).float()[:, None], persistent=False)
         self.prior = nn.Parameter(torch.zeros(3))
@@ -40,16 +40,16 @@ class FieldFit(nn.Module):
 
     def forward(self, log_image: Tensor, weights: Tensor, sigma: Tensor, removed: Tensor) -> Tensor:
         """The field left in `log_image`, given each class's `weights` and the field `removed` by earlier steps."""
-        basis, analysis = cosine_basis(removed.shape[-1], self.orders, removed.device)
-        matrix, target = self._normal_equations(log_image, weights, basis[::2])
-        earlier = along_axes(removed, [analysis] * 3).flatten(1)
+        matrix, target = self._normal_equations(log_image, weights)
+        earlier = along_axes(removed, [self.analysis] * 3).flatten(1)
         ridge, pull = self._smoothness(sigma, earlier)
         coefficients = _solve(matrix + torch.diag_embed(ridge), target - (ridge * pull * earlier)[..., None])
-        return along_axes(coefficients.view(len(sigma), 1, *[self.orders] * 3), [basis] * 3)
+        return along_axes(coefficients.view(len(sigma), 1, *[self.basis.shape[1]] * 3), [self.basis] * 3)
 
-    def _normal_equations(self, log_image: Tensor, weights: Tensor, half: Tensor) -> tuple[Tensor, Tensor]:
+    def _normal_equations(self, log_image: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
         """With each class's unknown brightness eliminated."""
-        total, orders = weights.sum(1, keepdim=True), self.orders
+        half, orders = self.basis[::2], self.basis.shape[1]
+        total = weights.sum(1, keepdim=True)
         products = along_axes(total, [(half[:, :, None] * half[:, None]).flatten(1).T] * 3)
         matrix = products.view(-1, *[orders] * 6).permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, orders**3, orders**3)
         moments = along_axes(torch.cat([weights, total * log_image], 1), [half.T] * 3).flatten(2)

@@ -23,9 +23,12 @@ class FanBeam:
         return self._resample(full_turn, self.fan_angle, self.source_distance * self.fan_angle.sin())
 
     def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
+        return self.parallel.reconstruct(self.to_parallel(sinogram), softness)
+
+    def to_parallel(self, sinogram: Tensor) -> Tensor:
         fan_angle = (self.detector / self.source_distance).clamp(-1, 1).asin()
         first, second = self._resample(sinogram, -fan_angle, self.source_distance * fan_angle).chunk(2)
-        return self.parallel.reconstruct((first + _reverse_rays(second)) / 2, softness)
+        return (first + _reverse_rays(second)) / 2
 
     def _resample(self, full_turn: Tensor, angle_shift: Tensor, position: Tensor) -> Tensor:
         views = len(full_turn)

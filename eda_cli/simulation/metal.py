@@ -9,7 +9,7 @@ from torch import Tensor
 from eda_cli.simulation import xray
 from eda_cli.simulation.draws import Rng, chance, log_uniform, normal
 from eda_cli.simulation.fan_beam import FanBeam, FlatFanBeam
-from eda_cli.simulation.tomography import ParallelBeam, parallel_beam
+from eda_cli.simulation.tomography import parallel_beam
 
 BEAMS = ("fan", "parallel")
 FLAT_FAN = "flat-fan"  # several times slower to simulate
@@ -52,10 +52,8 @@ def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
 
 def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm: float, scan: Acquisition) -> Tensor:
     """The HU that `metal`, a share of the material's full density in each pixel, adds to a square slice."""
-    beam: ParallelBeam | FanBeam = parallel_beam(len(hu), scan.views)
-    if scan.beam != "parallel":
-        fan = FlatFanBeam if scan.beam == FLAT_FAN else FanBeam
-        beam = fan(parallel_beam(len(hu), scan.views), scan.source_distance * len(hu))
+    parallel, fan = parallel_beam(len(hu), scan.views), FlatFanBeam if scan.beam == FLAT_FAN else FanBeam
+    beam = parallel if scan.beam == "parallel" else fan(parallel, scan.source_distance * len(hu))
     tissue = _attenuation(hu) * (1 - metal)
     bone_share = ((hu - 100) / 1400).clamp(0, 1)
     water_depth, bone_depth = (beam.project(tissue * share) * pixel_mm for share in (1 - bone_share, bone_share))

@@ -71,9 +71,10 @@ def cast_shadow(rng: Rng, photo: Tensor, matte: Tensor) -> Tensor:
         coarse = blurred(F.adaptive_avg_pool2d(matte[None], 32), 2.5)
         middle = F.interpolate(coarse[None], size=matte.shape, mode="bilinear")[0, 0]
         unevenness = unevenness + rng.uniform(0, 0.3) * (middle - 0.7)
-    brightness = (photo.mean(0) + 0.05).log()
-    relief = (brightness - blurred(brightness, rng.uniform(1, 4))).clamp(-0.7, 0.7)
+    grain = rng.uniform(1, 4)
     if chance(rng, 0.35):  # grass and gravel fray the edge, and diffuse light flattens their own small shadows
+        brightness = (photo.mean(0) + 0.05).log()
+        relief = (brightness - blurred(brightness, grain)).clamp(-0.7, 0.7)
         matte = (matte - rng.uniform(0, 4) * matte * (1 - matte) * relief).clamp(0, 1)
         unevenness = unevenness + rng.uniform(0, 0.4) * relief
     shaded = shade(photo, matte, draw_lighting(rng), unevenness)

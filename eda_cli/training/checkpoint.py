@@ -52,7 +52,8 @@ def save_checkpoint(run: Run, folder: Path) -> None:
 
 def stored_identity(folder: Path) -> dict[str, Any]:
     """That of the run in `folder`, or nothing if it holds none."""
-    return _read(folder / CHECKPOINT_FILE)[0]["identity"] if (folder / CHECKPOINT_FILE).exists() else {}
+    path = folder / CHECKPOINT_FILE
+    return _read(path, with_tensors=False)[0]["identity"] if path.exists() else {}
 
 
 def identity_before_upgrade(task: str, folder: Path) -> dict[str, Any]:
@@ -75,11 +76,11 @@ def resume(run: Run, folder: Path) -> None:
                 optimiser.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value.clone()
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def _read(path: Path, with_tensors: bool = True) -> tuple[dict[str, Any], dict[str, Tensor]]:
     try:
         with safetensors.safe_open(path, "pt") as file:
             notes = json.loads(file.metadata()["eda"])
-        tensors = safetensors.torch.load(path.read_bytes())
+        tensors = safetensors.torch.load(path.read_bytes()) if with_tensors else {}
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise EdaError(f"{path} is damaged ({error}); train into a new folder") from error
     if notes["format_version"] > FORMAT_VERSION:

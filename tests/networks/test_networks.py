@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eda_cli.networks.field_fit import FieldFit, cosine_basis
+from eda_cli.networks.field_fit import FieldFit
 from eda_cli.networks.metal import metal_condition
 from eda_cli.networks.separable import along_axes, resize
 
@@ -18,10 +18,8 @@ def test_resizing_keeps_constants_and_commutes_with_flips(old, new):
 
 
 def test_fit_finds_the_field_and_not_the_tissues():
-    fit, generator = FieldFit(4), torch.Generator().manual_seed(0)
-    field = along_axes(
-        0.05 * torch.randn(1, 1, 4, 4, 4, generator=generator), [cosine_basis(32, 4, torch.device("cpu"))[0]] * 3
-    )
+    fit, generator = FieldFit(32, 4), torch.Generator().manual_seed(0)
+    field = along_axes(0.05 * torch.randn(1, 1, 4, 4, 4, generator=generator), [fit.basis] * 3)
     classes = torch.randint(2, (1, 1, 16, 16, 16), generator=generator).float()
     log_image = field[..., ::2, ::2, ::2] + 0.7 * classes
     found = fit(log_image, torch.cat([classes, 1 - classes], 1), torch.ones(1), torch.zeros_like(field))

@@ -53,6 +53,7 @@ def test_fan_beam_sees_a_discs_chords_and_rebins_back():
     chords = np.tile(2 * np.sqrt((50**2 - distance**2).clip(min=0)), (2 * VIEWS, 1))
     assert relative_error(fan.project(disc), chords) < 0.01
     other = Piece((40, 80), 20).coverage(SIZE)
+    assert relative_error(fan.to_parallel(fan.project(other)), SCANNER.project(other)) < 0.02
     assert relative_error(fan.reconstruct(fan.project(other)), SCANNER.reconstruct(SCANNER.project(other))) < 0.08
 
 
