@@ -12,6 +12,7 @@ from eda_cli.simulation.draws import Rng, chance, clouds, log_uniform, pick_poin
 from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
 from eda_cli.simulation.metal import FLAT_FAN, draw_acquisition, metal_artifact, quantum_noise
 from eda_cli.simulation.silhouettes import blurred
+from eda_cli.simulation.teeth import with_teeth
 from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU
 from eda_cli.training.objective import Item
 
@@ -33,8 +34,9 @@ def given_slice(rng: Rng, item: Item, size: int) -> Tensor:
 
 
 def simulated_slice(rng: Rng, item: Item, size: int, flat_fan_share: float) -> Tensor:
-    clean, pixel_mm = _clean_slice(rng, item, size)
-    metal, material = place_implant(rng, clean, pixel_mm, str(rng.choice(IMPLANT_KINDS, p=KIND_SHARES)))
+    kind = str(rng.choice(IMPLANT_KINDS, p=KIND_SHARES))
+    clean, pixel_mm = _clean_slice(rng, item, size, has_teeth=chance(rng, 0.6 if kind == "fillings" else 0.12))
+    metal, material = place_implant(rng, clean, pixel_mm, kind)
     scan = draw_acquisition(
         rng, FLAT_FAN if chance(rng, flat_fan_share) else "fan" if chance(rng, 0.25) else "parallel"
     )
@@ -64,7 +66,7 @@ def _as_displayed(metal: Tensor, hu: Tensor) -> Tensor:
     return (metal > 0.5) & (hu > EDGE_HU) | (_peak(metal, 1) > 0.1) & (hu >= (_peak(hu, 2) / 2).clamp(min=METAL_HU))
 
 
-def _clean_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, float]:
+def _clean_slice(rng: Rng, item: Item, size: int, has_teeth: bool) -> tuple[Tensor, float]:
     assert item.affine is not None
     plane = item.clean[rng.integers(len(item.clean))].float().clamp(min=-1024) + 1000
     side = max(plane.shape)
@@ -73,6 +75,8 @@ def _clean_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, float]:
     hu = random_view(rng, plane[None], size, zoom, rng.uniform(0, 6.3), 0.1, "zeros", 0.08 * rng.random())[0] - 1000
     pixel_mm = float(np.clip(np.linalg.norm(item.affine[:3, 0]) * zoom * side / size, 0.3, 4))
     hu = _with_other_tissues(rng, hu, pixel_mm)
+    if has_teeth:
+        hu = with_teeth(rng, hu, pixel_mm, enamel_hu=rng.uniform(2500, 4500))
     if chance(rng, 0.45):
         hu = hu + quantum_noise(rng, hu, pixel_mm, log_uniform(rng, 4, 70))
     return hu, pixel_mm
@@ -81,8 +85,8 @@ def _clean_slice(rng: Rng, item: Item, size: int) -> tuple[Tensor, float]:
 def _with_other_tissues(rng: Rng, hu: Tensor, pixel_mm: float) -> Tensor:
     """Patients differ. A network that knew each tissue's HU by heart would paint it over what was measured."""
     hu = hu + ((hu + 500) / 300).clamp(0, 1) * (rng.normal(0, 12) + rng.normal(0, 0.12) * hu.clamp(-150, 250))
-    if chance(rng, 0.3):  # enamel, cortical bone at a low voltage, and contrast agent: bright, but not metal
-        hu = hu + (hu - 250).clamp(min=0) * (rng.uniform(2000, 3900) / hu.max().clamp(min=1100) - 1).clamp(min=0)
+    if chance(rng, 0.3):  # cortical bone at a low voltage and contrast agent: bright, but not metal
+        hu = hu + (hu - 250).clamp(min=0) * (rng.uniform(2000, 4500) / hu.max().clamp(min=1100) - 1).clamp(min=0)
     if chance(rng, 0.15):
         row, column = pick_point(rng, ((hu > 0) & (hu < 300)).float())
         vein = Piece((row, column), rng.uniform(3, 8) / pixel_mm, log_uniform(rng, 1, 4), rng.uniform(0, 3.2))

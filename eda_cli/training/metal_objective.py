@@ -13,7 +13,7 @@ from eda_cli.image import Image
 from eda_cli.networks.metal import HU_WINDOW, metal_condition, to_window
 from eda_cli.simulation.draws import Rng, pick_points, uniform
 from eda_cli.tasks.ct_slices import axial_axis, check_is_hu
-from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU
+from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU, SURE_HU
 from eda_cli.tasks.model import Model
 from eda_cli.training.metal_examples import given_slice, simulated_slice
 from eda_cli.training.objective import (
@@ -75,9 +75,9 @@ class MetalObjective(Objective):
 
     def views(self, rng: Rng, examples: list[Tensor], model: Model) -> Batch:
         slices, side = mirrored(rng, examples), self.options.crop
-        planes = _crops(rng, torch.cat([slices, metal_condition(slices[:, 2:3])], 1), side)
+        planes = _crops(rng, torch.cat([slices, metal_condition(slices[:, 2:3])], 1), _focus(slices), side)
         clean, degraded, given, metal, condition = planes.split([1, 1, 1, 1, 4], 1)
-        mask, with_metal = given > 0, round(0.75 * len(planes))
+        mask, lookalikes = given > 0, _lookalikes(rng, slices[:, :1], side)
         return {
             "clean": to_window(clean, mask),
             "degraded": to_window(degraded, mask),
@@ -85,8 +85,8 @@ class MetalObjective(Objective):
             "tissue": (~mask).float(),
             "artifact": (degraded.clamp(*HU_WINDOW) - clean).abs(),
             "lesions": _lesions(rng, clean[: -(-len(clean) // 4)]),
-            "detector_input": torch.cat([degraded[:with_metal], clean[with_metal:]]),
-            "detector_target": torch.cat([metal[:with_metal], 0 * metal[with_metal:]]),
+            "detector_input": torch.cat([degraded, lookalikes]),
+            "detector_target": torch.cat([metal, torch.zeros_like(lookalikes)]),
         }
 
     def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor:
@@ -97,11 +97,23 @@ class MetalObjective(Objective):
         return 1000 * root_mean_square(restored.clamp(min=-1) - batch["clean"].clamp(min=-1), batch["tissue"])
 
 
-def _crops(rng: Rng, slices: Tensor, side: int) -> Tensor:
-    """Every other one holds metal, and the rest lie anywhere in the body."""
+def _focus(slices: Tensor) -> Tensor:
+    """Every other crop holds metal, and the rest lie anywhere in the body."""
     hu, metal = F.max_pool2d(slices[:, :3:2], CELL).unbind(1)
     focus = (hu > -500).float()
     focus[::2] = metal[::2]
+    return focus
+
+
+def _lookalikes(rng: Rng, clean: Tensor, side: int) -> Tensor:
+    """Crops of the brightest tissue, from the half of the metal-free slices that look most like metal."""
+    brightness = F.max_pool2d(clean[:, 0], CELL).clamp(1, SURE_HU).div(SURE_HU) ** 12
+    chosen = brightness.sum((1, 2)).topk(-(-len(clean) // 2)).indices
+    return _crops(rng, clean[chosen], brightness[chosen], side)
+
+
+def _crops(rng: Rng, slices: Tensor, focus: Tensor, side: int) -> Tensor:
+    """Each around a cell that is drawn in proportion to `focus`."""
     points = CELL * pick_points(rng, focus)
     corners = (points - rng.uniform(0.1, 0.9, points.shape) * side).clip(0, slices.shape[-1] - side).astype(int)
     return torch.stack([each[:, y : y + side, x : x + side] for each, (y, x) in zip(slices, corners, strict=True)])
