@@ -1,4 +1,4 @@
-"""Running jobs on this machine. Threads read and write while each device computes."""
+"""Running jobs on this machine. Threads read and write while others compute."""
 
 import queue
 import threading
@@ -8,23 +8,30 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
+import torch
+
+from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.jobs.computing import Computed, compute
 from eda_cli.jobs.job import Job, Outcome
 from eda_cli.jobs.loading import Inputs
 from eda_cli.jobs.running import Runner
+from eda_cli.networks.repeatable import using_threads
 from eda_cli.settings import Settings, Task
+from eda_cli.tasks.cores import workers_for
 from eda_cli.tasks.device import choose_devices
 from eda_cli.tasks.engine import running
 
 JobProgress = Callable[[Job, int, int], None]
-LANES = {"cpu": 2, "cuda": 6, "mps": 3}  # jobs in flight for each device, which bounds the memory
+SPARE_JOBS = {"cpu": 1, "cuda": 5, "mps": 2}  # being read or written for each device, which bounds the memory
+SHARED_VOXELS = 2**26  # in the jobs that a CPU computes at once: about 2 GB
 
 
 def run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:
     """Outcomes as they finish. If the caller stops early, results that are being written are still completed."""
     devices = choose_devices(runner.settings.device)
-    idle: queue.SimpleQueue[tuple[str, ThreadPoolExecutor]] = queue.SimpleQueue()
+    shares = _shares(jobs, runner.settings, devices)
+    idle: queue.SimpleQueue[tuple[Settings, ThreadPoolExecutor]] = queue.SimpleQueue()
     stopping = threading.Event()
 
     def advance(job: Job, done: int, total: int) -> None:
@@ -32,26 +39,42 @@ def run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Gener
             raise EdaError("interrupted")
         progress(job, done, total)
 
-    def compute_on_idle_device(job: Job, inputs: Inputs) -> Computed:
-        device, thread = idle.get()
+    def compute_on_idle_share(job: Job, inputs: Inputs) -> Computed:
+        settings, thread = idle.get()
         try:
             advance(job, 0, 1)
-            settings = replace(runner.settings, device=device)
             return thread.submit(compute, job.task, inputs, settings, partial(advance, job)).result()
         finally:
-            idle.put((device, thread))
+            idle.put((settings, thread))
 
     with ExitStack() as stack:
-        # Always the same thread for a device, because torch keeps a pool of workers for each caller.
-        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in devices]
-        threads[0].submit(_load_model, jobs[0].task, runner.settings).result()
-        for device, thread in zip(devices, threads, strict=True):
-            idle.put((str(device), thread))
-        lanes = ThreadPoolExecutor(sum(LANES[device.type] for device in devices))
+        stack.enter_context(using_threads(None))  # a share's count is also torch's default, until this restores it
+        # Always the same thread for a share, because torch keeps a pool of workers for each caller.
+        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in shares]
+        threads[0].submit(_load_model, jobs[0].task, shares[0]).result()
+        for share in zip(shares, threads, strict=True):
+            idle.put(share)
+        lanes = ThreadPoolExecutor(len(shares) + sum(SPARE_JOBS[device.type] for device in devices))
         stack.callback(lanes.shutdown, cancel_futures=True)
         stack.callback(stopping.set)
-        for future in as_completed([lanes.submit(runner.attempt, job, compute_on_idle_device) for job in jobs]):
+        for future in as_completed([lanes.submit(runner.attempt, job, compute_on_idle_share) for job in jobs]):
             yield future.result()
+
+
+def _shares(jobs: list[Job], settings: Settings, devices: list[torch.device]) -> list[Settings]:
+    """The settings of each job that computes at a time: one for each GPU, or several that share the CPU."""
+    threads = settings.threads or torch.get_num_threads()
+    workers = workers_for(len(jobs), threads) if devices[0].type == "cpu" else 1
+    if workers > 1:
+        workers = workers_for(len(jobs), threads, SHARED_VOXELS // max(map(_voxel_count, jobs)))
+    return [replace(settings, device=str(device), threads=threads // workers) for device in devices] * workers
+
+
+def _voxel_count(job: Job) -> int:
+    try:
+        return max(io.voxel_count(job.source), 1)
+    except EdaError:  # the job will say so
+        return 1
 
 
 def _load_model(task: Task, settings: Settings) -> None:

@@ -3,7 +3,7 @@
 from eda_cli.io.discover import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS, format_of
 from eda_cli.io.masks import read_mask, read_photo_mask
-from eda_cli.io.read import read_image, read_photo
+from eda_cli.io.read import read_image, read_photo, voxel_count
 from eda_cli.io.sidecar import existing_record, is_occupied, sidecar_of
 from eda_cli.io.source import Source
 from eda_cli.io.values import DTYPES
@@ -23,6 +23,7 @@ __all__ = [
     "read_photo",
     "read_photo_mask",
     "sidecar_of",
+    "voxel_count",
     "write_image",
     "write_photo",
 ]

@@ -35,6 +35,12 @@ def embedded_record(path: Path) -> dict[str, Any] | None:
         return parse_record(file.info.get("comment") or file.info.get("Comment", ""))
 
 
+def size(path: Path) -> tuple[int, int]:
+    """(columns, rows) as stored, from the header alone."""
+    with PIL.Image.open(path, formats=_DECODERS) as file:
+        return file.size
+
+
 def read(path: Path) -> Photo:
     if _is_tiff(path) and (deep := _module("tiff").read_if_deep(path)):
         return deep

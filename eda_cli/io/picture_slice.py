@@ -23,6 +23,10 @@ class _Origin:
     window: Scale | None
 
 
+def shape(source: Source) -> tuple[int, ...]:
+    return (*picture.size(source.path), 1)
+
+
 def embedded_record(source: Source) -> dict[str, Any] | None:
     return picture.embedded_record(source.path)
 

@@ -1,5 +1,6 @@
 """Reading a Source, whatever its format."""
 
+import math
 from typing import Any
 
 from eda_cli.errors import EdaError, UnsuitableError
@@ -34,6 +35,14 @@ def read_photo(source: Source) -> Photo:
         raise EdaError(source.problem)
     with reading(source.path):
         return picture.read(source.path)
+
+
+def voxel_count(source: Source) -> int:
+    """From the header alone."""
+    if source.problem:
+        raise EdaError(source.problem)
+    with reading(source.path):
+        return math.prod(map(int, scan_module(source.format).shape(source)))
 
 
 def embedded_record(source: Source) -> dict[str, Any] | None:

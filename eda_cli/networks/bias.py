@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from eda_cli.networks.field_fit import FieldFit
 from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import resize
-from eda_cli.networks.unet import UNet
+from eda_cli.networks.unet import UNet, interleaved
 
 
 def to_log(intensity: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def _normalised(x: Tensor) -> Tensor:
     image = x.exp()
     typical = volume_sum(image * image) / volume_sum(image)
     for _ in range(2):
-        foreground = (image > 0.08 * typical).float()
+        foreground = image.detach().clone().gt_(0.08 * typical)  # several times quicker than through booleans
         typical = (volume_sum(foreground * x) / volume_sum(foreground).clamp(min=1)).exp()
     return image / typical
 
@@ -72,6 +72,6 @@ def _features(image: Tensor) -> Tensor:
     coarse = [side // 8 for side in image.shape[2:]]
     moments = torch.cat([resize(image * image, coarse), resize(image, coarse)], 1)
     moments = F.avg_pool3d(F.pad(moments, (1,) * 6), 3, 1)
-    local = resize(-(moments[:, :1] / moments[:, 1:] + 0.1).log(), image.shape[2:]).exp()
+    local = resize((2 / (moments[:, :1] / moments[:, 1:] + 0.1)).log(), image.shape[2:]).exp_()
     lifted = image + 0.03
-    return torch.stack([lifted.log(), image.clamp(max=4) - 1, 2 * lifted * local - 1.6], -1)[:, 0].movedim(-1, 1)
+    return interleaved([lifted.log(), image.clamp(max=4).sub_(1), (lifted * local).sub_(1.6)])

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from eda_cli.networks.repeatable import one_thread, volume_sum
+from eda_cli.networks.repeatable import using_threads, volume_sum
 from eda_cli.networks.separable import along_axes
 from eda_cli.networks.unet import zeroed
 
@@ -43,7 +43,8 @@ class FieldFit(nn.Module):
         matrix, target = self._normal_equations(log_image, weights)
         earlier = along_axes(removed, [self.analysis] * 3).flatten(1)
         ridge, pull = self._smoothness(sigma, earlier)
-        coefficients = _solve(matrix + torch.diag_embed(ridge), target - (ridge * pull * earlier)[..., None])
+        matrix.diagonal(dim1=1, dim2=2).add_(ridge)
+        coefficients = _solve(matrix, target - (ridge * pull * earlier)[..., None])
         return along_axes(coefficients.view(len(sigma), 1, *[self.basis.shape[1]] * 3), [self.basis] * 3)
 
     def _normal_equations(self, log_image: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -56,7 +57,7 @@ class FieldFit(nn.Module):
         classes, target = moments[:, :-1], moments[:, -1:].mT
         mass = volume_sum(weights).flatten(2) + 1e-3
         brightness = volume_sum(weights * log_image).flatten(2) / mass
-        return matrix - classes.mT @ (classes / mass), target - classes.mT @ brightness
+        return matrix.baddbmm_(classes.mT, classes / mass, alpha=-1), target - classes.mT @ brightness
 
     def _smoothness(self, sigma: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
         """The ridge on each coefficient, and how far it also holds back what earlier steps found.
@@ -73,7 +74,7 @@ class FieldFit(nn.Module):
 
 
 def _solve(matrix: Tensor, target: Tensor) -> Tensor:
-    with one_thread():
+    with using_threads(1):
         factor = torch.linalg.cholesky_ex(matrix.detach()).L
     solution = torch.cholesky_solve(target.detach(), factor)
     if not matrix.requires_grad:

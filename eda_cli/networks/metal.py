@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eda_cli.networks.repeatable import using_threads
 from eda_cli.networks.unet import UNet
 
 HU_WINDOW = (-3000, 3071)
@@ -30,7 +31,8 @@ def metal_condition(metal: Tensor) -> Tensor:
     rays = torch.fft.irfft2(spectrum)[..., :rows, :columns]
     amount = rays[:, :1].clamp(min=0)
     cue = torch.cat([(amount + 0.02).log() / 2, rays[:, 1:] / (amount + 1e-3)], 1)
-    cue = F.interpolate(cue, scale_factor=float(CUE_STRIDE), mode="bilinear")
+    with using_threads(1):
+        cue = F.interpolate(cue, scale_factor=float(CUE_STRIDE), mode="bilinear")
     return torch.cat([mask, cue[..., : mask.shape[-2], : mask.shape[-1]]], 1)
 
 

@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from eda_cli.networks.repeatable import one_thread
+from eda_cli.networks.repeatable import using_threads
 
 
-@one_thread()
+@using_threads(1)
 def along_axes(x: Tensor, matrices: Sequence[Tensor]) -> Tensor:
     """Apply three (new length, old length) matrices to the last three axes."""
     first, second, third = (matrix.to(x) for matrix in matrices)

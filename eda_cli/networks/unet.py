@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eda_cli.networks.repeatable import pointwise, silu
+
 EMBEDDING_WIDTH = 32
 HEAD_WIDTH = 32
 CONVOLUTIONS = {2: nn.Conv2d, 3: nn.Conv3d}
@@ -18,6 +20,15 @@ def zeroed(layer: nn.Module) -> nn.Module:
     return layer
 
 
+def interleaved(planes: Sequence[Tensor]) -> Tensor:
+    """Groups of channels, joined in the U-Net's memory order. That is several times quicker than `torch.cat`."""
+    channels = [channel for plane in planes for channel in plane.unbind(1)]
+    joined = channels[0].new_empty(*channels[0].shape, len(channels))
+    for index, channel in enumerate(channels):
+        joined[..., index] = channel
+    return joined.movedim(-1, 1)
+
+
 class ResidualBlock(nn.Module):
     def __init__(self, dimensions: int, width: int) -> None:
         super().__init__()
@@ -27,7 +38,7 @@ class ResidualBlock(nn.Module):
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         gain = 1 + self.gain(embedding).view(len(x), -1, *[1] * (x.ndim - 2))
-        return x + self.second(F.silu(self.first(F.silu(x)) * gain))
+        return self.second(silu(self.first(silu(x)).mul_(gain))).add_(x)
 
 
 class AttentionBlock(nn.Module):
@@ -103,7 +114,7 @@ class UNet(nn.Module):
             skips.append(x)
         skips.pop()
         for up, level in zip(self.up, self.decoder, strict=True):
-            x = level(F.interpolate(up(x), scale_factor=2.0).to(x.dtype) + skips.pop(), embedding)
+            x = level(F.interpolate(pointwise(up, x), scale_factor=2.0).to(x.dtype).add_(skips.pop()), embedding)
         if self.normalise_output:
-            x = x * (x.float().square().mean(1, keepdim=True) + 1e-4).rsqrt().to(x.dtype)
-        return self.head(F.silu(x)).float()
+            x = F.rms_norm(x.movedim(1, -1), x.shape[1:2], eps=1e-4).movedim(-1, 1)
+        return self.head(silu(x)).float()

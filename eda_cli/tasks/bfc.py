@@ -11,7 +11,6 @@ from eda_cli.image import Image
 from eda_cli.networks.bias import to_log
 from eda_cli.networks.repeatable import volume_sum
 from eda_cli.networks.separable import along_axes, resampling_matrix, resize
-from eda_cli.tasks.device import to_array, to_tensor
 from eda_cli.tasks.model import Mirror, Model
 from eda_cli.tasks.mri_checks import (
     FEWEST_VOXELS,
@@ -21,6 +20,7 @@ from eda_cli.tasks.mri_checks import (
     check_mask_is_large,
 )
 from eda_cli.tasks.orientation import standard_orientation
+from eda_cli.tasks.transfer import memory_order, to_array, to_tensor
 
 BODY, SIGNAL = 0.15, 0.04  # thresholds, as shares of the typical intensity
 STRAY = 2.5  # times the 99.8th percentile
@@ -55,9 +55,9 @@ def correct_bias(
     if mask is not None:
         check_mask_is_large(volume, mask)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
-    order = np.argsort(np.abs(volume.strides))[::-1].tolist()
-    inside = None if mask is None else to_tensor(mask.transpose(order), model.device, torch.bool)
-    intensity = to_tensor(volume.transpose(order), model.device, torch.float32)
+    order = memory_order(volume)
+    inside = None if mask is None else to_tensor([mask.transpose(order)], model.device, torch.bool)[0]
+    intensity = to_tensor([volume.transpose(order)], model.device, torch.float32)[0]
     kept = intensity.clone() if intensity.is_cuda and volume is image.voxels else None  # a GPU also divides faster
     gain = estimate_field(intensity, inside, image.affine[:, order], model)
     field = to_array(gain).transpose(np.argsort(order))
@@ -134,8 +134,9 @@ def _shrink(intensity: Tensor, known: Tensor | None, grid: tuple[int, ...]) -> T
 def _sample_log_field(small: Tensor, model: Model) -> Tensor:
     start = to_log(small)[None, None]
     log_field = (start - model.restore(start, start, MIRRORS))[0, 0]
-    measured = log_field[small > SIGNAL * small.max().clamp(max=1)]
-    low, high = measured.aminmax()
+    measured = small.clone().gt_(SIGNAL * small.max().clamp(max=1))
+    log_field -= volume_sum(measured * log_field) / volume_sum(measured)  # now 0 lies within the measured range
+    low, high = (measured * log_field).aminmax()
     return log_field.clamp(low, high) - (low + high) / 2  # where no signal is, the fit runs wild
 
 

@@ -2,11 +2,14 @@
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor
 
 from eda_cli.errors import UnsuitableError
 from eda_cli.geometry import directions_of
 from eda_cli.image import Image
+from eda_cli.tasks.orientation import slice_orientation
+from eda_cli.tasks.transfer import memory_order
 from eda_cli.tasks.values import could_be_hu, describe_range, value_sample
 
 AIR_HU = -1000
@@ -40,10 +43,15 @@ def axial_axis(image: Image) -> int:
 
 def as_slices(voxels: np.ndarray, image: Image) -> np.ndarray:
     """A view of an array on the image's grid, as (volume, slice, row, column), the same for any storage order."""
-    across, directions = axial_axis(image), directions_of(image.affine)
-    column, row = sorted({0, 1, 2} - {across}, key=lambda axis: -abs(directions[0, axis]))
-    flips = [axis for axis in (row, column) if directions[np.abs(directions[:, axis]).argmax(), axis] > 0]
-    return np.flip(voxels if voxels.ndim == 4 else voxels[..., None], tuple(flips)).transpose(3, across, row, column)
+    turn = slice_orientation(image.affine, axial_axis(image))
+    return np.moveaxis(turn.view(voxels if voxels.ndim == 4 else voxels[..., None]), 3, 0)
+
+
+def slicewise_zeros(image: Image, dtype: DTypeLike) -> np.ndarray:
+    """Shaped like the image, with each slice in one piece of memory."""
+    across = axial_axis(image)
+    order = sorted(memory_order(image.voxels), key=lambda axis: (axis != 3, axis != across))
+    return np.zeros([image.voxels.shape[axis] for axis in order], dtype).transpose(np.argsort(order))
 
 
 def outside_view(hu: Tensor, declared: tuple[float, float] | None) -> Tensor:

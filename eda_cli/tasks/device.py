@@ -1,10 +1,10 @@
-"""Where a model runs, in which precision, and the way there and back: for CUDA, through page-locked memory."""
+"""Where a model runs, and in which precision."""
 
 import re
+import threading
+from contextlib import ExitStack
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from eda_cli.errors import EdaError
 
@@ -30,20 +30,27 @@ def choose_precision(name: str, device: torch.device) -> str:
     return "bfloat16" if _has_bfloat16(device) else "float32"
 
 
-def to_tensor(array: np.ndarray, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """A contiguous copy, of an array that may be read-only, flipped or big-endian."""
-    tensor = torch.empty(array.shape, dtype=dtype, pin_memory=device.type == "cuda")
-    if array.flags.carray and min(array.strides) >= 0 and array.dtype in (np.int16, np.float32):
-        tensor.copy_(torch.from_numpy(array))  # on every core
-    else:
-        np.copyto(tensor.numpy(), array, casting="unsafe")
-    return tensor.to(device, non_blocking=device.type == "cuda")
+class _SteadyCudnn:
+    """The same cuDNN algorithms on every run. Its flags are global, so only the last thread to leave restores them."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._flags = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                flags = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+                self._flags.enter_context(flags)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._flags.close()
 
 
-def to_array(tensor: Tensor) -> np.ndarray:
-    if not tensor.is_cuda:
-        return tensor.cpu().numpy()
-    return torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor).numpy()
+steady_cudnn = _SteadyCudnn()
 
 
 def _has_bfloat16(device: torch.device) -> bool:

@@ -10,6 +10,7 @@ import torch
 
 from eda_cli import catalog
 from eda_cli.errors import EdaError
+from eda_cli.networks.repeatable import using_threads
 from eda_cli.settings import Settings, Task
 from eda_cli.tasks.device import choose_devices, choose_precision
 from eda_cli.tasks.model import Model, load_model
@@ -20,17 +21,14 @@ from eda_cli.tasks.replay import Replayed
 def running(task: Task, settings: Settings) -> Iterator[Model]:
     """The model that the settings ask for, on the first device that they name."""
     device = choose_devices(settings.device)[0]
-    threads = torch.get_num_threads()
     try:
-        torch.set_num_threads(settings.threads or threads)
-        sha256 = catalog.read_config(task, settings.model).sha256
-        model = _cached_model(task, settings.model, sha256, device, choose_precision(settings.precision, device))
-        yield replace(model, steps=settings.steps or model.steps)
+        with using_threads(settings.threads):
+            sha256 = catalog.read_config(task, settings.model).sha256
+            model = _cached_model(task, settings.model, sha256, device, choose_precision(settings.precision, device))
+            yield replace(model, steps=settings.steps or model.steps)
     except (torch.OutOfMemoryError, MemoryError) as error:
         remedy = "use a machine with more" if device.type == "cpu" else "free some, or pass --device cpu"
         raise EdaError(f"{device} ran out of memory; {remedy}") from error
-    finally:
-        torch.set_num_threads(threads)
 
 
 @functools.lru_cache(maxsize=32)

@@ -10,10 +10,11 @@ from torch import Tensor
 
 from eda_cli.image import Image
 from eda_cli.networks.metal import HU_WINDOW, metal_condition, to_window
-from eda_cli.tasks.ct_slices import AIR_HU, as_slices, check_is_hu, outside_view
+from eda_cli.tasks.ct_slices import AIR_HU, as_slices, check_is_hu, outside_view, slicewise_zeros
 from eda_cli.tasks.metal_mask import find_metal
 from eda_cli.tasks.model import Mirror, Model
-from eda_cli.tasks.slice_batches import gather, in_batches, padded
+from eda_cli.tasks.slice_batches import gather, in_batches, padded, travelling_type
+from eda_cli.tasks.transfer import copy_values
 
 LOWEST_HU = -1024
 MIRRORS: tuple[Mirror, ...] = (lambda x: x, lambda x: x.flip(2, 3))  # half a turn keeps the streaks' directions
@@ -28,7 +29,6 @@ class MetalReduction:
     restored_slices: int
 
 
-@torch.inference_mode()
 def reduce_metal(
     image: Image,
     model: Model,
@@ -37,10 +37,11 @@ def reduce_metal(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> MetalReduction:
     check_is_hu(image.voxels)
-    voxels, mask = image.voxels.copy(order="K"), np.zeros_like(image.voxels, dtype=bool)
+    voxels, mask = slicewise_zeros(image, image.voxels.dtype), slicewise_zeros(image, bool)
+    copy_values(voxels, image.voxels)
     volumes, masks = as_slices(voxels, image), as_slices(mask, image)
     if metal is not None:
-        masks[:] = as_slices(metal, image)
+        copy_values(mask, np.broadcast_to(metal if mask.ndim == 3 else metal[..., None], mask.shape))
     elif threshold is not None:
         np.greater_equal(voxels, threshold, out=mask)
     else:
@@ -49,7 +50,7 @@ def reduce_metal(
 
     has_metal, done = masks.max((2, 3)), 0
     for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
-        work = partial(_correction, found, model, image.padding, voxels.dtype.kind != "f")
+        work = partial(_correction, slices, found, model, image.padding)
         for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):
             for index, plane in zip(indices, correction, strict=True):
                 np.add(slices[index], plane, out=slices[index], casting="unsafe")
@@ -59,9 +60,14 @@ def reduce_metal(
 
 
 def _correction(
-    masks: np.ndarray, model: Model, padding: tuple[float, float] | None, whole: bool, indices: np.ndarray, hu: Tensor
+    slices: np.ndarray,
+    masks: np.ndarray,
+    model: Model,
+    padding: tuple[float, float] | None,
+    indices: np.ndarray,
+    hu: Tensor,
 ) -> Tensor:
-    """The HU to add, as `whole` numbers or not."""
+    """The HU to add to the slices."""
 
     def restore(hu: Tensor, metal: Tensor) -> Tensor:
         return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal), MIRRORS)
@@ -76,4 +82,6 @@ def _correction(
     # Staying within the slice's own range means that the input's type and format can hold the result.
     low, high = hu.amin((2, 3), keepdim=True).clamp(min=LOWEST_HU), hu.amax((2, 3), keepdim=True)
     correction = (restored.clamp(torch.minimum(low, hu), high) - hu).masked_fill(metal | outside, 0)
-    return correction.round().int() if whole else correction
+    if slices.dtype.kind == "f":
+        return correction
+    return correction.round().int().to(travelling_type(slices))  # if int16 wraps around, the sum wraps back

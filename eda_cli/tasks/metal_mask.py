@@ -33,7 +33,8 @@ def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tup
 
     def mark(chosen: np.ndarray, needs_proof: bool) -> None:
         for indices, found in in_batches(slices, chosen, model.device, partial(outline, needs_proof)):
-            metal[indices] = found
+            for index, plane in zip(indices, found, strict=True):
+                metal[index] = plane
 
     peaks = np.fmax.reduce(slices, axis=(1, 2))
     mark(np.flatnonzero(peaks >= SURE_HU), needs_proof=True)

@@ -18,6 +18,7 @@ from eda_cli.diffusion.sampler import sample
 from eda_cli.diffusion.schedule import sampling_times
 from eda_cli.errors import EdaError
 from eda_cli.networks.registry import build_network
+from eda_cli.tasks.device import steady_cudnn
 
 CPU = torch.device("cpu")
 
@@ -35,11 +36,7 @@ class Model:
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Mixed precision, and the same cuDNN algorithms on every run."""
-        with (
-            torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"),
-            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False),
-        ):
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"), steady_cudnn:
             yield
 
     def denoiser(self, condition: Tensor) -> Denoiser:

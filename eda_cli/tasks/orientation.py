@@ -1,12 +1,15 @@
-"""One standard order and direction for a volume's axes, so that storage order cannot change a result."""
+"""Standard orders and directions for a volume's axes, so that storage order cannot change a result."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import Tensor
 
-from eda_cli.geometry import directions_of
+from eda_cli.geometry import axis_codes, directions_of
 from eda_cli.image import first_volume
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
@@ -14,10 +17,14 @@ class Orientation:
     order: tuple[int, ...]
     flips: tuple[int, ...]
 
-    def apply(self, volume: Tensor) -> Tensor:
+    def view(self, voxels: np.ndarray) -> np.ndarray:
+        """A fourth axis stays last."""
+        return np.flip(voxels, self.flips).transpose(*self.order, *range(3, voxels.ndim))
+
+    def apply(self, volume: "Tensor") -> "Tensor":
         return (volume.flip(self.flips) if self.flips else volume).permute(self.order).contiguous()
 
-    def undo(self, volume: Tensor) -> Tensor:
+    def undo(self, volume: "Tensor") -> "Tensor":
         stored = volume.permute(*np.argsort(self.order).tolist())
         return stored.flip(self.flips) if self.flips else stored
 
@@ -25,9 +32,15 @@ class Orientation:
 def standard_orientation(shape: tuple[int, ...], affine: np.ndarray) -> Orientation:
     """The shortest axis first, as in training; then from superior to right; each pointing the way that RAS does."""
     directions = directions_of(affine).T
-    leading = [direction[np.abs(direction).argmax()] for direction in directions]
     order = sorted(range(3), key=lambda axis: (shape[axis], *np.abs(directions[axis]).round(3)))
-    return Orientation(tuple(order), tuple(axis for axis in range(3) if leading[axis] < 0))
+    return Orientation(tuple(order), tuple(axis for axis in range(3) if axis_codes(affine)[axis] in "LPI"))
+
+
+def slice_orientation(affine: np.ndarray, across: int) -> Orientation:
+    """As (slice, row, column), turned the way that radiologists look at it."""
+    codes, sideways = axis_codes(affine), np.abs(directions_of(affine)[0])
+    column, row = sorted({0, 1, 2} - {across}, key=lambda axis: ("RLAPSI".index(codes[axis]) // 2, -sideways[axis]))
+    return Orientation((across, row, column), tuple(axis for axis in (row, column) if codes[axis] in "RAS"))
 
 
 def affine_from_content(voxels: np.ndarray) -> np.ndarray:

@@ -7,34 +7,42 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from eda_cli.tasks.device import to_array, to_tensor
+from eda_cli.tasks.cores import side_by_side
+from eda_cli.tasks.orientation import Orientation
+from eda_cli.tasks.transfer import to_array, to_tensor
 
 GPU_PIXELS = 32 * 512 * 512
 MARGIN = 8
 
+Batch = tuple[np.ndarray, np.ndarray]
+"""The indices of some slices, and a result for each."""
+
 
 def in_batches(
     slices: np.ndarray, chosen: np.ndarray, device: torch.device, work: Callable[[np.ndarray, Tensor], Tensor]
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each batch of the chosen slices: their indices, and what `work` makes of the indices and the slices."""
-    size = 1 if device.type == "cpu" else max(GPU_PIXELS // slices[0].size, 1)
-    while len(chosen):
-        indices = chosen[:size]
-        try:
-            result = work(indices, gather(slices, indices, device).float())
-        except torch.OutOfMemoryError:
-            if size == 1:
-                raise
-            size //= 2
-            continue
-        yield indices, to_array(result[:, 0])
-        chosen = chosen[size:]
+) -> Iterator[Batch]:
+    """What `work` makes of the indices and the values of the chosen slices, laid out in memory as they are."""
+    turn = _stored_as(slices)
+
+    @torch.inference_mode()
+    def run(indices: np.ndarray) -> Batch:
+        result = work(indices, gather(slices, indices, device).float())
+        return indices, turn.view(to_array(turn.undo(result[:, 0]).contiguous()))
+
+    if device.type == "cpu":
+        return side_by_side(run, list(chosen[:, None]))
+    return _while_they_fit(run, chosen, max(GPU_PIXELS // slices[0].size, 1))
 
 
 def gather(slices: np.ndarray, indices: np.ndarray, device: torch.device) -> Tensor:
-    """As (slice, 1, row, column)."""
-    dtype = {"bool": torch.bool, "int16": torch.int16}.get(slices.dtype.name, torch.float32)
-    return torch.stack([to_tensor(slices[index], device, dtype) for index in indices])[:, None]
+    """As (slice, 1, row, column). They travel as they are stored, because the device turns them faster."""
+    turn = _stored_as(slices)
+    stored = np.flip(slices.transpose(turn.order), turn.flips)
+    return turn.apply(to_tensor([stored[index] for index in indices], device, travelling_type(slices)))[:, None]
+
+
+def travelling_type(slices: np.ndarray) -> torch.dtype:
+    return {"bool": torch.bool, "int16": torch.int16}.get(slices.dtype.name, torch.float32)
 
 
 def padded(run: Callable[..., Tensor], stride: int, *planes: Tensor) -> Tensor:
@@ -43,3 +51,22 @@ def padded(run: Callable[..., Tensor], stride: int, *planes: Tensor) -> Tensor:
     bottom, right = (MARGIN + -(side + 2 * MARGIN) % stride for side in (rows, columns))
     result = run(*(F.pad(plane, (MARGIN, right, MARGIN, bottom), mode="replicate") for plane in planes))
     return result[..., MARGIN : MARGIN + rows, MARGIN : MARGIN + columns]
+
+
+def _stored_as(slices: np.ndarray) -> Orientation:
+    """From the slices' layout in memory to their rows and columns."""
+    order = (0, 1, 2) if abs(slices.strides[1]) >= abs(slices.strides[2]) else (0, 2, 1)
+    return Orientation(order, tuple(axis for axis in (1, 2) if slices.strides[order[axis]] < 0))
+
+
+def _while_they_fit(run: Callable[[np.ndarray], Batch], chosen: np.ndarray, size: int) -> Iterator[Batch]:
+    while len(chosen):
+        try:
+            batch = run(chosen[:size])
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+            continue
+        yield batch
+        chosen = chosen[size:]
