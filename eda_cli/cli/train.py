@@ -86,14 +86,16 @@ def train(
 
 @contextmanager
 def _explaining_stops(folder: Path) -> Iterator[None]:
-    import torch
+    from eda_cli.tasks.device import is_out_of_memory
 
     try:
         yield
     except KeyboardInterrupt:
         say(f"Interrupted; the same command resumes from the last checkpoint in {folder}.")
         raise
-    except (torch.OutOfMemoryError, MemoryError) as error:
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
         raise EdaError("training ran out of memory; lower batch in the recipe, and train into a new folder") from error
 
 

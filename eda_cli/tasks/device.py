@@ -30,6 +30,12 @@ def choose_precision(name: str, device: torch.device) -> str:
     return "bfloat16" if _has_bfloat16(device) else "float32"
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA's allocator has an exception of its own. The CPU's, Apple's and cuBLAS say so in words."""
+    is_said = isinstance(error, RuntimeError) and re.search("out of memory|allocate memory|ALLOC_FAILED", str(error))
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_said)
+
+
 class _SteadyCudnn:
     """The same cuDNN algorithms on every run. Its flags are global, so only the last thread to leave restores them."""
 

@@ -12,7 +12,7 @@ from eda_cli import catalog
 from eda_cli.errors import EdaError
 from eda_cli.networks.repeatable import using_threads
 from eda_cli.settings import Settings, Task
-from eda_cli.tasks.device import choose_devices, choose_precision
+from eda_cli.tasks.device import choose_devices, choose_precision, is_out_of_memory
 from eda_cli.tasks.model import Model, load_model
 from eda_cli.tasks.replay import Replayed
 
@@ -26,7 +26,9 @@ def running(task: Task, settings: Settings) -> Iterator[Model]:
             sha256 = catalog.read_config(task, settings.model).sha256
             model = _cached_model(task, settings.model, sha256, device, choose_precision(settings.precision, device))
             yield replace(model, steps=settings.steps or model.steps)
-    except (torch.OutOfMemoryError, MemoryError) as error:
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
         remedy = "use a machine with more" if device.type == "cpu" else "free some, or pass --device cpu"
         raise EdaError(f"{device} ran out of memory; {remedy}") from error
 

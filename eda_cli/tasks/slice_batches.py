@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.tasks.cores import side_by_side
+from eda_cli.tasks.device import is_out_of_memory
 from eda_cli.tasks.orientation import Orientation
 from eda_cli.tasks.transfer import to_array, to_tensor
 
@@ -63,10 +64,10 @@ def _while_they_fit(run: Callable[[np.ndarray], Batch], chosen: np.ndarray, size
     while len(chosen):
         try:
             batch = run(chosen[:size])
-        except torch.OutOfMemoryError:
-            if size == 1:
+        except RuntimeError as error:
+            size = min(size, len(chosen)) // 2
+            if not size or not is_out_of_memory(error):
                 raise
-            size //= 2
             continue
         yield batch
         chosen = chosen[size:]

@@ -14,7 +14,7 @@ from eda_cli.diffusion.process import Process
 from eda_cli.errors import EdaError
 from eda_cli.networks.registry import build_network
 from eda_cli.networks.unet import UNet
-from eda_cli.tasks.device import choose_devices, choose_precision
+from eda_cli.tasks.device import choose_devices, choose_precision, is_out_of_memory
 from eda_cli.tasks.model import Model, load_model
 from eda_cli.training.batches import Batches, validation_batches
 from eda_cli.training.bias_objective import BiasObjective
@@ -95,9 +95,9 @@ def _tried_validation(objective: Objective, items: tuple[Item, ...], model: Mode
     try:
         batches = validation_batches(objective, items, model)
         validation_error(model, objective, batches[:1])
-    except torch.OutOfMemoryError:
-        raise
     except (RuntimeError, ValueError, TypeError, IndexError) as error:
+        if is_out_of_memory(error):
+            raise
         cause = str(error).partition("\n")[0]
         raise EdaError(
             f"the recipe's network cannot run on its examples ({cause}); check the sizes in [network] and [examples]"

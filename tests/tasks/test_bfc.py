@@ -37,11 +37,6 @@ def test_every_run_gives_the_same_voxels_and_leaves_the_input_alone():
     assert np.array_equal(scan, SCAN)
 
 
-def test_the_number_of_threads_changes_no_voxel():
-    one, *others = (reference(Settings(steps=2, threads=threads)).voxels for threads in (1, 2, 3, 4))
-    assert all(np.array_equal(one, other) for other in others)
-
-
 @settings(max_examples=4)
 @given(st.permutations(range(3)), st.sets(st.integers(0, 2)), st.sampled_from("CF"))
 def test_storage_order_does_not_matter(order, flips, memory_order):

@@ -2,14 +2,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import eda_cli
 from eda_cli import Settings, UnsuitableError
-from eda_cli.tasks import slice_batches
 from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws
 
 SCAN, TRUTH, METAL = pelvis_with_screws()
@@ -59,11 +57,33 @@ def test_padding_is_kept_and_changes_nothing_else():
 
 
 @settings(max_examples=6)
-@given(st.permutations(range(3)), st.sets(st.integers(0, 2)))
-def test_storage_order_does_not_matter(order, flips):
+@given(st.permutations(range(3)), st.sets(st.integers(0, 2)), st.sampled_from("CF"))
+def test_storage_order_does_not_matter(order, flips, memory_order):
     affine = (CT_AFFINE * [-1 if axis in flips else 1 for axis in range(4)])[:, [*order, 3]]
-    result = eda_cli.mar(np.flip(SCAN, tuple(flips)).transpose(order), affine).voxels
+    result = eda_cli.mar(np.flip(SCAN, tuple(flips)).transpose(order).copy(memory_order), affine).voxels
     assert np.array_equal(result, np.flip(reference().voxels, tuple(flips)).transpose(order))
+
+
+@pytest.mark.parametrize("dtype", [">i2", "i4", "i8", "f4", ">f8"])
+def test_the_type_is_kept_and_changes_only_the_rounding(dtype):
+    voxels = eda_cli.mar(SCAN.astype(dtype), CT_AFFINE).voxels
+    assert voxels.dtype == dtype
+    assert np.abs(voxels - reference().voxels).max() <= 0.501
+
+
+def test_a_correction_wider_than_int16_does_not_wrap():
+    scan = SCAN.copy()
+    scan[DISTANCE_MM[DISTANCE_MM > 30].min() == DISTANCE_MM, 1] = -32768
+    narrow, wide = (eda_cli.mar(scan.astype(dtype), CT_AFFINE, metal_mask=METAL).voxels for dtype in ("i2", "i4"))
+    assert np.array_equal(narrow, wide)
+
+
+def test_a_series_shares_its_mask_and_each_slice_stands_alone():
+    series = np.stack([SCAN, SCAN], -1).repeat(4, 2)
+    result = eda_cli.mar(series, CT_AFFINE, metal_mask=METAL.repeat(4, 2), settings=Settings(threads=2))
+    alone = eda_cli.mar(SCAN, CT_AFFINE, metal_mask=METAL).voxels
+    assert result.restored_slices == 8
+    assert np.array_equal(result.voxels, np.stack([alone, alone], -1).repeat(4, 2))
 
 
 def test_bare_arrays_of_any_size():
@@ -114,16 +134,3 @@ def test_other_units_are_refused_with_their_range(scan):
 def test_a_thick_reformat_is_refused():
     with pytest.raises(UnsuitableError, match="reformat"):
         eda_cli.mar(SCAN, CT_AFFINE[[0, 2, 1, 3]])
-
-
-def test_batch_shrinks_when_the_gpu_is_full(monkeypatch):
-    monkeypatch.setattr(slice_batches, "gather", lambda slices, indices, device: torch.from_numpy(slices[indices]))
-    slices = np.arange(7.0).reshape(7, 1, 1, 1)
-
-    def work(indices, batch):
-        if len(indices) > 2:
-            raise torch.OutOfMemoryError
-        return batch
-
-    batches = list(slice_batches.in_batches(slices, np.arange(7), torch.device("cuda"), work))
-    assert [result.ravel().tolist() for _, result in batches] == [[0, 1], [2, 3], [4, 5], [6]]

@@ -6,7 +6,8 @@ import torch
 
 from eda_cli import EdaError, Settings, catalog
 from eda_cli.settings import TASKS
-from eda_cli.tasks.device import choose_devices, choose_precision
+from eda_cli.tasks.device import choose_devices, choose_precision, steady_cudnn
+from eda_cli.tasks.engine import running
 from eda_cli.tasks.model import load_model
 from eda_cli.training.recipe import read_recipe
 from eda_cli.training.train import OBJECTIVES
@@ -55,6 +56,19 @@ def test_auto_takes_every_gpu(monkeypatch):
     for missing in ("cuda:2", "mps"):
         with pytest.raises(EdaError, match=f"no device {missing}"):
             choose_devices(missing)
+
+
+def test_running_out_of_the_cpus_memory_is_a_clear_error():
+    with pytest.raises(EdaError, match="cpu ran out of memory"), running("bfc", Settings(device="cpu")):
+        torch.empty(2**55)
+
+
+def test_cudnn_stays_steady_until_its_last_user_leaves():
+    with steady_cudnn:
+        with steady_cudnn:
+            pass
+        assert torch.backends.cudnn.deterministic
+    assert not torch.backends.cudnn.deterministic
 
 
 def test_cpus_without_bfloat16_take_float32(monkeypatch):
