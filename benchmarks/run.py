@@ -48,9 +48,11 @@ class Benchmark:
             folder = self.input(name)
             scan = folder / "input.nii.gz"
             peers = self.n4_peers(scan, folder / "mask.nii.gz", with_ants=name != "fine-head")
-            self.compare(title, [*ours("bfc", scan, OUT), *peers], "bfc", folder / "truth.nii.gz")
+            self.compare(
+                title, [*ours("bfc", scan, OUT), in_float32("bfc", scan), *peers], "bfc", folder / "truth.nii.gz"
+            )
         for scan in self.options.scan:
-            self.compare("your scan", [*ours("bfc", scan, OUT), *self.n4_peers(scan)])
+            self.compare("your scan", [*ours("bfc", scan, OUT), in_float32("bfc", scan), *self.n4_peers(scan)])
         self.compare("300 volumes of 64³", ours("bfc", self.input("series") / "input.nii.gz", OUT))
 
     def batch(self):
@@ -65,6 +67,8 @@ class Benchmark:
     def mar(self):
         one, twenty = self.input("ct-slice"), self.input("ct-20") / "input.nii.gz"
         contenders = [Contender("eda, API, warm", script("warm.py", "mar", twenty), times_itself=True, items=20)]
+        exact = script("warm.py", "mar", twenty, "float32")
+        contenders.append(Contender("eda, API, warm, float32", exact, times_itself=True, items=20))
         self.compare("512² with metal, a slice", contenders + sinogram_peers(one, times_itself=True))
         contenders = ours("mar", one / "input.nii.gz", OUT)[:1] + sinogram_peers(one, times_itself=False)
         self.compare("one slice, whole process", contenders, "mar", one / "truth.nii.gz")
@@ -100,6 +104,10 @@ class Benchmark:
 def ours(task, path, output):
     whole = Contender("eda", [EDA, task, path, "-o", output, "--quiet"], output)
     return [whole, Contender("eda, API, warm", script("warm.py", task, path), times_itself=True)]
+
+
+def in_float32(task, path):
+    return Contender("eda, float32", [EDA, task, path, "-o", OUT, "--quiet", "--precision", "float32"], OUT)
 
 
 def sinogram_peers(folder, times_itself):

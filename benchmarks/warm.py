@@ -1,4 +1,4 @@
-"""Prints the seconds of one call in a process that has made it before. Usage: warm.py WHAT PATH"""
+"""Prints the seconds of one call in a process that has made it before. Usage: warm.py WHAT PATH [PRECISION]"""
 
 import sys
 import tempfile
@@ -29,14 +29,14 @@ def training_step(folder):
     return np.median(np.diff(times))
 
 
-def call_for(what, path):
+def call_for(what, path, precision="auto"):
     if what == "shadow":
         pixels = np.array(Image.open(path))
         return lambda: eda_cli.shadow(pixels)
     scan = nib.load(path)
     voxels = np.asarray(scan.dataobj)
     if what in ("bfc", "mar"):
-        return lambda: getattr(eda_cli, what)(voxels, scan.affine)
+        return lambda: getattr(eda_cli, what)(voxels, scan.affine, settings=eda_cli.Settings(precision=precision))
     if what == "metal-pair":
         return lambda: metal_case(np.random.default_rng(0), torch.from_numpy(voxels.T).float(), 0.75, 1, ["fan"])
     from skimage.transform import iradon, radon
@@ -47,4 +47,7 @@ def call_for(what, path):
 
 if __name__ == "__main__":
     what, path = sys.argv[1], Path(sys.argv[2])
-    print(training_step(path) if what == "train" else min(timeit.repeat(call_for(what, path), number=1, repeat=3)[1:]))
+    if what == "train":
+        print(training_step(path))
+    else:
+        print(min(timeit.repeat(call_for(what, path, *sys.argv[3:]), number=1, repeat=3)[1:]))

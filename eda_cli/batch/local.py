@@ -15,7 +15,7 @@ from eda_cli.errors import EdaError
 from eda_cli.jobs.computing import Computed, compute
 from eda_cli.jobs.job import Job, Outcome
 from eda_cli.jobs.loading import Inputs
-from eda_cli.jobs.running import Runner
+from eda_cli.jobs.running import Runner, has_record
 from eda_cli.networks.repeatable import using_threads
 from eda_cli.settings import Settings, Task
 from eda_cli.tasks.cores import workers_for
@@ -24,13 +24,14 @@ from eda_cli.tasks.engine import running
 
 JobProgress = Callable[[Job, int, int], None]
 SPARE_JOBS = {"cpu": 1, "cuda": 5, "mps": 2}  # being read or written for each device, which bounds the memory
-SHARED_VOXELS = 2**26  # in the jobs that a CPU computes at once: about 2 GB
+SHARED_VOXELS = {"bfc": 2**26, "mar": 2**21, "shadow": 2**26}
+"""In the jobs that a CPU computes at once. A longer CT scan does better to share the threads among its own slices."""
 
 
 def run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:
     """Outcomes as they finish. If the caller stops early, results that are being written are still completed."""
     devices = choose_devices(runner.settings.device)
-    shares = _shares(jobs, runner.settings, devices)
+    shares = _shares([job for job in jobs if runner.overwrite or not has_record(job)], runner.settings, devices)
     idle: queue.SimpleQueue[tuple[Settings, ThreadPoolExecutor]] = queue.SimpleQueue()
     stopping = threading.Event()
 
@@ -66,7 +67,7 @@ def _shares(jobs: list[Job], settings: Settings, devices: list[torch.device]) ->
     threads = settings.threads or torch.get_num_threads()
     workers = workers_for(len(jobs), threads) if devices[0].type == "cpu" else 1
     if workers > 1:
-        workers = workers_for(len(jobs), threads, SHARED_VOXELS // max(map(_voxel_count, jobs)))
+        workers = workers_for(len(jobs), threads, SHARED_VOXELS[jobs[0].task] // max(map(_voxel_count, jobs)))
     return [replace(settings, device=str(device), threads=threads // workers) for device in devices] * workers
 
 

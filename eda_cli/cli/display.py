@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from eda_cli.cli.options import Common
@@ -31,6 +32,7 @@ class Display:
     def __init__(self, options: Common, total: int) -> None:
         self.options, self.total, self.started = options, total, time.monotonic()
         self.counts: Counter[str] = Counter()
+        self.under_way: dict[Path | None, float] = {}
         self.bar = progress_bar(total) if sys.stderr.isatty() and not (options.quiet or options.dry_run) else None
 
     def __enter__(self) -> Self:
@@ -49,11 +51,13 @@ class Display:
 
     def advance(self, job: Job, done: int, total: int) -> None:
         """Progress within one job."""
-        self._move_bar(done / total)
+        self.under_way[job.output] = done / total
+        self._move_bar()
 
     def show(self, outcome: Outcome) -> None:
         self.counts[outcome.status] += 1
-        self._move_bar(0)
+        self.under_way.pop(outcome.output, None)
+        self._move_bar()
         if self.options.json:
             emit_json(outcome)
         if outcome.status == "failed":
@@ -76,10 +80,10 @@ class Display:
         details = [outcome.message, *outcome.notes, stages * self.options.verbose]
         return line + "".join(f" ({detail})" for detail in details if detail)
 
-    def _move_bar(self, share_of_job: float) -> None:
+    def _move_bar(self) -> None:
         if self.bar:
-            done = self.counts.total()
-            self.bar.update(self.bar.task_ids[0], completed=done + share_of_job, description=f"{done} of {self.total}")
+            done, begun = self.counts.total(), sum(self.under_way.copy().values())  # other threads add to it
+            self.bar.update(self.bar.task_ids[0], completed=done + begun, description=f"{done} of {self.total}")
 
 
 def emit_json(outcome: Outcome) -> None:

@@ -53,7 +53,7 @@ class Runner:
 
     def has_finished(self, job: Job) -> bool:
         """The input is hashed only if there is a record to compare it with."""
-        return os.path.lexists(io.sidecar_of(job.output)) and self.rehearse(job).status == "skipped"
+        return has_record(job) and self.rehearse(job).status == "skipped"
 
     def run(self, job: Job, compute: Compute) -> Outcome:
         seconds: dict[str, float] = {}
@@ -85,6 +85,10 @@ class Runner:
             return None
         inputs = read_inputs(job, self.settings)
         return self.previewer(job, inputs, read_result(job, self.settings), None)
+
+
+def has_record(job: Job) -> bool:
+    return os.path.lexists(io.sidecar_of(job.output))
 
 
 @contextmanager

@@ -19,6 +19,7 @@ def to_window(hu: Tensor, metal: Tensor) -> Tensor:
     return hu.clamp(*HU_WINDOW).masked_fill(metal, 0) / 1000
 
 
+@using_threads(1)
 def metal_condition(metal: Tensor) -> Tensor:
     """The mask, and for each pixel how much metal its rays cross and in which direction.
 
@@ -31,8 +32,7 @@ def metal_condition(metal: Tensor) -> Tensor:
     rays = torch.fft.irfft2(spectrum)[..., :rows, :columns]
     amount = rays[:, :1].clamp(min=0)
     cue = torch.cat([(amount + 0.02).log() / 2, rays[:, 1:] / (amount + 1e-3)], 1)
-    with using_threads(1):
-        cue = F.interpolate(cue, scale_factor=float(CUE_STRIDE), mode="bilinear")
+    cue = F.interpolate(cue, scale_factor=float(CUE_STRIDE), mode="bilinear")
     return torch.cat([mask, cue[..., : mask.shape[-2], : mask.shape[-1]]], 1)
 
 

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 GRAIN = 32768  # the most elements that torch leaves to one thread
 
 
 @contextmanager
 def using_threads(count: int | None) -> Iterator[None]:
-    """For the calling thread. One suits BLAS, LAPACK and interpolation, which pick their kernels by the count."""
+    """For the calling thread. One suits BLAS, LAPACK, FFTs and interpolation, whose kernels follow the count."""
     before = torch.get_num_threads()
     torch.set_num_threads(count or before)
     try:
@@ -28,7 +29,7 @@ def volume_sum(x: Tensor) -> Tensor:
 
 def silu(x: Tensor) -> Tensor:
     """In pieces that split evenly, because torch ends each thread's share with scalar code that rounds differently."""
-    if not x.is_cpu or x.requires_grad or torch.compiler.is_compiling():
+    if not _is_cpu_inference(x):
         return F.silu(x)
     channels_last = x.movedim(1, -1).contiguous()
     result = torch.empty_like(channels_last)
@@ -39,7 +40,12 @@ def silu(x: Tensor) -> Tensor:
     return result.movedim(-1, 1)
 
 
-def pointwise(layer: nn.Module, x: Tensor) -> Tensor:
-    """A 1×1 convolution. Dilating it changes nothing, but keeps torch from taking another kernel on one thread."""
-    weight, bias = layer.parameters()
-    return (F.conv2d if x.ndim == 4 else F.conv3d)(x, weight, bias, dilation=2 if x.is_cpu else 1)
+def convolve(layer: Any, x: Tensor) -> Tensor:
+    """In float32, torch would choose between oneDNN and BLAS by the size and the number of threads."""
+    if _is_cpu_inference(x) and not torch.is_autocast_enabled("cpu") and torch.backends.mkldnn.is_available():
+        return torch.mkldnn_convolution(x, layer.weight, layer.bias, layer.padding, layer.stride, layer.dilation, 1)
+    return layer(x)
+
+
+def _is_cpu_inference(x: Tensor) -> bool:
+    return x.is_cpu and not torch.is_grad_enabled() and not torch.compiler.is_compiling()

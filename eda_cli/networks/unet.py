@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eda_cli.networks.repeatable import pointwise, silu
+from eda_cli.networks.repeatable import convolve, silu
 
 EMBEDDING_WIDTH = 32
 HEAD_WIDTH = 32
@@ -38,7 +38,8 @@ class ResidualBlock(nn.Module):
 
     def forward(self, x: Tensor, embedding: Tensor) -> Tensor:
         gain = 1 + self.gain(embedding).view(len(x), -1, *[1] * (x.ndim - 2))
-        return self.second(silu(self.first(silu(x)).mul_(gain))).add_(x)
+        hidden = convolve(self.first, silu(x)).mul_(gain)
+        return convolve(self.second, silu(hidden)).add_(x)
 
 
 class AttentionBlock(nn.Module):
@@ -110,11 +111,11 @@ class UNet(nn.Module):
         x = x.contiguous(memory_format=self.memory_format)
         skips = []
         for down, level in zip(self.down, self.encoder, strict=True):
-            x = level(down(x), embedding)
+            x = level(convolve(down, x), embedding)
             skips.append(x)
         skips.pop()
         for up, level in zip(self.up, self.decoder, strict=True):
-            x = level(F.interpolate(pointwise(up, x), scale_factor=2.0).to(x.dtype).add_(skips.pop()), embedding)
+            x = level(F.interpolate(convolve(up, x), scale_factor=2.0).to(x.dtype).add_(skips.pop()), embedding)
         if self.normalise_output:
             x = F.rms_norm(x.movedim(1, -1), x.shape[1:2], eps=1e-4).movedim(-1, 1)
-        return self.head(silu(x)).float()
+        return convolve(self.head, silu(x)).float()

@@ -61,10 +61,10 @@ def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm:
 
     crossing = metal_mm > 0.004 * metal_mm.max()  # below this lies the projector's ringing
     trace = crossing | crossing.roll(1, 1) | crossing.roll(-1, 1)
-    tissue_depth = water_depth[trace, None] * xray.relative_attenuation("water")
-    tissue_depth += bone_depth[trace, None] * xray.relative_attenuation("bone")
+    tissue_depth = water_depth[trace][:, None] * xray.relative_attenuation("water")
+    tissue_depth += bone_depth[trace][:, None] * xray.relative_attenuation("bone")
     metal_mm = torch.where(crossing.roll(1, 1) & crossing.roll(-1, 1), metal_mm, metal_mm * scan.edge_fill)
-    metal_depth = (metal_mm * crossing)[trace, None] * xray.MASS_ATTENUATION[material] * xray.DENSITY[material] / 10
+    metal_depth = (metal_mm * crossing)[trace][:, None] * xray.MASS_ATTENUATION[material] * xray.DENSITY[material] / 10
     without = xray.transmission(scan.spectrum, tissue_depth)
 
     passed = torch.ones_like(metal_mm)

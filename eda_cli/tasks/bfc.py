@@ -16,6 +16,7 @@ from eda_cli.tasks.mri_checks import (
     FEWEST_VOXELS,
     FOREGROUND,
     check_has_signal,
+    check_is_contiguous,
     check_is_magnitude,
     check_mask_is_large,
 )
@@ -81,6 +82,7 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
 
     box = _body_box(intensity)
     small = _shrink(intensity[box], None if known is None else known[box], model.network.grid)
+    check_is_contiguous(small)
     field = _expand(_sample_log_field(small, model), box, intensity.shape).exp_()
     foreground = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     total = volume_sum(foreground)

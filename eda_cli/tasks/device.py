@@ -8,6 +8,8 @@ import torch
 
 from eda_cli.errors import EdaError
 
+NO_MEMORY = re.compile("(out of|allocate|not enough) memory|bad_alloc|ALLOC_FAILED")
+
 
 def choose_devices(name: str) -> list[torch.device]:
     """The devices that `name` stands for: `auto` and `cuda` mean every GPU."""
@@ -32,7 +34,7 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 def is_out_of_memory(error: Exception) -> bool:
     """Only CUDA's allocator has an exception of its own. The CPU's, Apple's and cuBLAS say so in words."""
-    is_said = isinstance(error, RuntimeError) and re.search("out of memory|allocate memory|ALLOC_FAILED", str(error))
+    is_said = isinstance(error, RuntimeError) and NO_MEMORY.search(str(error))
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_said)
 
 

@@ -40,3 +40,9 @@ def check_has_signal(intensity: Tensor, masked: bool) -> None:
     if count < FEWEST_VOXELS:
         where, what = (" inside the mask", "mask") if masked else ("", "export of this scan")
         raise EdaError(f"{count} voxels{where} are above zero, and a fit needs {FEWEST_VOXELS}; check the {what}")
+
+
+def check_is_contiguous(small: Tensor) -> None:
+    """On the network's grid, where a cell counts only if enough of its voxels are known."""
+    if not small.any():
+        raise EdaError("the signal lies in scattered voxels only, and a fit needs a region; check the mask and any NaN")

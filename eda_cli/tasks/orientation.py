@@ -21,6 +21,9 @@ class Orientation:
         """A fourth axis stays last."""
         return np.flip(voxels, self.flips).transpose(*self.order, *range(3, voxels.ndim))
 
+    def inverse(self) -> "Orientation":
+        return Orientation(tuple(np.argsort(self.order).tolist()), tuple(map(self.order.index, self.flips)))
+
     def apply(self, volume: "Tensor") -> "Tensor":
         return (volume.flip(self.flips) if self.flips else volume).permute(self.order).contiguous()
 

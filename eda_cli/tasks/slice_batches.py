@@ -28,7 +28,7 @@ def in_batches(
     @torch.inference_mode()
     def run(indices: np.ndarray) -> Batch:
         result = work(indices, gather(slices, indices, device).float())
-        return indices, turn.view(to_array(turn.undo(result[:, 0]).contiguous()))
+        return indices, turn.view(to_array(turn.inverse().apply(result[:, 0])))
 
     if device.type == "cpu":
         return side_by_side(run, list(chosen[:, None]))
@@ -38,7 +38,7 @@ def in_batches(
 def gather(slices: np.ndarray, indices: np.ndarray, device: torch.device) -> Tensor:
     """As (slice, 1, row, column). They travel as they are stored, because the device turns them faster."""
     turn = _stored_as(slices)
-    stored = np.flip(slices.transpose(turn.order), turn.flips)
+    stored = turn.inverse().view(slices)
     return turn.apply(to_tensor([stored[index] for index in indices], device, travelling_type(slices)))[:, None]
 
 

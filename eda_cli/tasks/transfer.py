@@ -17,9 +17,7 @@ def copy_values(target: np.ndarray, source: np.ndarray) -> None:
     if is_viewable and source.dtype in (np.int16, np.float32):
         torch.from_numpy(target).copy_(torch.from_numpy(source))  # on every core
     elif source.ndim > 2 and memory_order(source)[-1] == 0:
-        for index in range(
-            source.shape[1]
-        ):  # transposing a plane at a time stays in the cache, and is ten times quicker
+        for index in range(source.shape[1]):  # a plane at a time stays in the cache, and is ten times quicker
             np.copyto(target[:, index], source[:, index].copy("K"), casting="unsafe")
     else:
         np.copyto(target, source, casting="unsafe")

@@ -1,4 +1,4 @@
-"""Examples and losses for `mar`: the streak network and the metal detector learn from the same crops."""
+"""Examples and losses for `mar`, whose streak network and metal detector learn together."""
 
 import math
 from dataclasses import dataclass, replace

@@ -170,13 +170,16 @@ def test_every_device_computes_at_once(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("room", "threads_each"), [(2 * SCAN.size, 1), (2 * SCAN.size - 1, 2)])
 def test_jobs_share_the_cpu_if_they_fit_in_memory_and_keep_their_results(tmp_path, monkeypatch, room, threads_each):
-    monkeypatch.setattr(local, "SHARED_VOXELS", room)
+    monkeypatch.setitem(local.SHARED_VOXELS, "bfc", room)
     settings = eda_cli.Settings(steps=1, threads=2, device="cpu")
     inputs = [save(tmp_path / f"{seed}.nii", biased_head(seed)[0]) for seed in range(4)]
     for outcome in eda_cli.restore_many("bfc", inputs, tmp_path / "out", settings=settings):
         assert io.existing_record(outcome.output)["threads"] == threads_each
         alone = eda_cli.bfc(load(outcome.input), np.diag([3.0, 3, 3, 1]), settings=settings)
         assert np.array_equal(load(outcome.output), alone.voxels)
+    added = [*inputs, save(tmp_path / "added.nii", SCAN)]
+    eda_cli.restore_many("bfc", added, tmp_path / "out", settings=settings)
+    assert io.existing_record(tmp_path / "out/added.nii")["threads"] == 2
 
 
 def test_a_series_stays_put_when_its_study_gains_or_loses_one(eda):

@@ -133,3 +133,12 @@ def test_empty_and_misshapen_masks_are_refused():
         eda_cli.bfc(SCAN, mask=np.pad(np.ones((6, 6, 6)), ((23, 23), (27, 27), (25, 25))))
     with pytest.raises(EdaError, match="scan's shape"):
         eda_cli.bfc(SCAN, mask=BODY[1:])
+
+
+def test_a_mask_that_holds_only_scattered_signal_is_refused():
+    scan = np.zeros((200, 200, 200), np.float32)
+    scan[::4, ::4, ::4] = 100
+    mask = scan > 0
+    scan[60:140, 60:140, 60:140], mask[80:120, 80:120, 80:120] = 0, True
+    with pytest.raises(EdaError, match="scattered voxels"):
+        eda_cli.bfc(scan, np.eye(4), mask=mask, settings=QUICK)

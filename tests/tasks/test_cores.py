@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,11 +11,23 @@ import eda_cli
 from eda_cli import Settings
 from eda_cli.networks.repeatable import silu, using_threads
 from eda_cli.tasks.cores import MOST_WORKERS, side_by_side, workers_for
-from tests.phantoms import biased_head, pelvis_with_screws, shadowed_paving
+from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws, shadowed_paving
+
+
+def mar(side, settings):
+    scan, _, metal = pelvis_with_screws()
+    left, top = (np.argwhere(metal)[0, :2] - side // 2).clip(0, len(scan) - side)
+    window = np.s_[left : left + side, top : top + side]
+    result = eda_cli.mar(scan[window].astype(np.float32), CT_AFFINE, settings=settings)
+    assert result.restored_slices
+    return result.voxels
+
 
 RESTORE = {
     "bfc": lambda settings: eda_cli.bfc(biased_head()[0], settings=settings).voxels,
-    "mar": lambda settings: eda_cli.mar(pelvis_with_screws()[0].astype(np.float32), settings=settings).voxels,
+    "mar": partial(mar, 256),
+    "mar-224": partial(mar, 224),
+    "mar-64": partial(mar, 64),
     "shadow": lambda settings: eda_cli.shadow(shadowed_paving()[0] * np.uint16(257), settings=settings).pixels,
 }
 
@@ -32,7 +45,7 @@ def test_silu_has_the_bits_of_one_thread(rows, columns, threads):
     x = torch.randn(1, rows, columns, 24, generator=torch.Generator().manual_seed(rows)).movedim(-1, 1)
     with using_threads(1):
         expected = torch.nn.functional.silu(x)
-    with using_threads(threads):
+    with using_threads(threads), torch.no_grad():
         assert torch.equal(silu(x), expected)
 
 

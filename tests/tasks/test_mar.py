@@ -73,8 +73,10 @@ def test_the_type_is_kept_and_changes_only_the_rounding(dtype):
 
 def test_a_correction_wider_than_int16_does_not_wrap():
     scan = SCAN.copy()
-    scan[DISTANCE_MM[DISTANCE_MM > 30].min() == DISTANCE_MM, 1] = -32768
+    scan[(DISTANCE_MM > 0) & (DISTANCE_MM < 1.6), 1] = -32768
+    scan[::8, ::8, 1][TRUTH[::8, ::8, 1] > 200] = -32768
     narrow, wide = (eda_cli.mar(scan.astype(dtype), CT_AFFINE, metal_mask=METAL).voxels for dtype in ("i2", "i4"))
+    assert (wide - scan).max() > 32767
     assert np.array_equal(narrow, wide)
 
 
