@@ -16,6 +16,7 @@ from eda_cli.jobs.naming import job_for_one
 from eda_cli.jobs.running import Runner
 from eda_cli.settings import DEFAULTS, Settings, Task, check_task
 from eda_cli.tasks.bfc import BiasCorrection, correct_bias
+from eda_cli.tasks.ct_slices import check_shape_shows_slices
 from eda_cli.tasks.engine import running
 from eda_cli.tasks.mar import MetalReduction, reduce_metal
 from eda_cli.tasks.orientation import affine_from_content
@@ -46,6 +47,8 @@ def mar(
 ) -> MetalReduction:
     """Reduce the metal artifacts of a CT slice or volume in HU. The affine says which axis is the table's."""
     image, shape = _as_image(hu, affine), np.shape(hu)
+    if affine is None:
+        check_shape_shows_slices(image.voxels)
     with running("mar", settings) as model:
         result = reduce_metal(image, model, _as_mask(metal_mask, shape), settings.threshold)
     return MetalReduction(result.voxels.reshape(shape), result.metal.reshape(shape), result.restored_slices)
@@ -87,7 +90,7 @@ def restore_file(
     job = job_for_one(
         task, Path(input), Path(output), mask_path, side_path, None if series is None else str(series), settings
     )
-    return Runner(settings, overwrite).run(job, lambda job, inputs: compute(task, inputs, settings, lambda *_: None))
+    return Runner(settings, overwrite).run(job, lambda job, inputs: compute(task, inputs, settings))
 
 
 def _as_image(voxels: ArrayLike, affine: ArrayLike | None) -> Image:

@@ -41,7 +41,7 @@ def work(job: Job, runner: Runner) -> Outcome:
 
     def compute_in_turn(job: Job, inputs: Inputs) -> "Computed":
         with _computing:
-            return compute(job.task, inputs, runner.settings, lambda done, total: None)
+            return compute(job.task, inputs, runner.settings)
 
     return runner.attempt(job, compute_in_turn)
 

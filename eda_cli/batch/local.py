@@ -29,22 +29,21 @@ SHARED_VOXELS = {"bfc": 2**26, "mar": 2**21, "shadow": 2**26}
 
 
 def run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:
-    """Outcomes as they finish. If the caller stops early, results that are being written are still completed."""
+    """Outcomes as they finish. If the caller stops early, computing stops, and writing is completed."""
     devices = choose_devices(runner.settings.device)
     shares = _shares([job for job in jobs if runner.overwrite or not has_record(job)], runner.settings, devices)
     idle: queue.SimpleQueue[tuple[Settings, ThreadPoolExecutor]] = queue.SimpleQueue()
     stopping = threading.Event()
 
-    def advance(job: Job, done: int, total: int) -> None:
+    def check_in() -> None:
         if stopping.is_set():
             raise EdaError("interrupted")
-        progress(job, done, total)
 
     def compute_on_idle_share(job: Job, inputs: Inputs) -> Computed:
         settings, thread = idle.get()
         try:
-            advance(job, 0, 1)
-            return thread.submit(compute, job.task, inputs, settings, partial(advance, job)).result()
+            check_in()
+            return thread.submit(compute, job.task, inputs, settings, partial(progress, job), check_in).result()
         finally:
             idle.put((settings, thread))
 

@@ -1,7 +1,7 @@
 """The second stage: run the task. This is the only one that needs torch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -25,8 +25,15 @@ class Computed:
     threads: int
 
 
-def compute(task: Task, inputs: Inputs, settings: Settings, progress: Progress) -> Computed:
-    with running(task, settings) as model:
+def compute(
+    task: Task,
+    inputs: Inputs,
+    settings: Settings,
+    progress: Progress = lambda done, total: None,
+    check_in: Callable[[], None] = lambda: None,
+) -> Computed:
+    with running(task, settings) as loaded:
+        model = replace(loaded, check_in=check_in)
         values, side, notes = {"bfc": _bfc, "mar": _mar, "shadow": _shadow}[task](inputs, model, settings, progress)
         return Computed(values, side, notes, str(model.device), model.precision, torch.get_num_threads())
 
@@ -43,7 +50,10 @@ def _bfc(inputs: Inputs, model: Model, settings: Settings, progress: Progress) -
 
 def _mar(inputs: Inputs, model: Model, settings: Settings, progress: Progress) -> Parts:
     from eda_cli.tasks.mar import reduce_metal
+    from eda_cli.tasks.metal_mask import check_window_shows_metal
 
+    if settings.window and inputs.mask is None:
+        check_window_shows_metal(settings.window, settings.threshold)
     result = reduce_metal(inputs.before, model, inputs.mask, settings.threshold, progress)
     finding = "No metal was found" if inputs.mask is None else "The mask marks no metal"
     metal = result.metal if result.metal.ndim == 3 else result.metal.max(3)

@@ -9,11 +9,11 @@ import numpy as np
 from eda_cli import catalog, io, provenance
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned
-from eda_cli.image import MASK_CUTOFF, Image, Photo, first_volume
+from eda_cli.image import Image, Photo
 from eda_cli.io.guards import exists_already
 from eda_cli.jobs.collections import first_of_collection
 from eda_cli.jobs.job import Job
-from eda_cli.settings import DEFAULTS, LOWEST_METAL_HU, Settings
+from eda_cli.settings import DEFAULTS, Settings
 
 RESULT = "result"
 SIDE_ROLES = {"bfc": "field", "mar": "mask", "shadow": "mask"}
@@ -71,8 +71,6 @@ def read_inputs(job: Job, settings: Settings) -> Inputs:
     image = io.read_image(job.source, window=settings.window)
     guide = _guide_of(job)
     mask = io.read_mask(job.mask, image) if job.mask else None
-    if job.task == "mar" and mask is not None:
-        _check_is_not_the_scan(mask, first_volume(image.voxels))
     return Inputs(image, mask, _read_guide(guide, image) if guide else None)
 
 
@@ -105,17 +103,8 @@ def _difference(name: str, record: dict[str, Any], identity: dict[str, Any]) -> 
         for setting, value in identity[name].items():
             if setting in vars(DEFAULTS) and stored.get(setting) != value:
                 return f", made with {setting} {stored.get(setting)} and not {value}"
-        return ", made with different settings"
+        return ", made with the field of another scan or version of it"
     return f", made with a different {name.removesuffix('_sha256')}"
-
-
-def _check_is_not_the_scan(metal: np.ndarray, hu: np.ndarray) -> None:
-    """Read as a mask, a CT scan marks all that is denser than water."""
-    if np.array_equal(metal, hu > MASK_CUTOFF) and (hu[metal] < LOWEST_METAL_HU).any():
-        raise EdaError(
-            "the metal mask marks everything above 0 HU, as the scan itself would; "
-            "give a mask of the metal alone, or leave it out"
-        )
 
 
 def _photo_mask(path: Path, photo: Photo) -> np.ndarray:

@@ -5,12 +5,13 @@ import torch
 from numpy.typing import DTypeLike
 from torch import Tensor
 
-from eda_cli.errors import UnsuitableError
+from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import directions_of
-from eda_cli.image import Image
+from eda_cli.image import MASK_CUTOFF, Image, first_volume
+from eda_cli.settings import LOWEST_METAL_HU
 from eda_cli.tasks.orientation import slice_orientation
 from eda_cli.tasks.transfer import memory_order
-from eda_cli.tasks.values import could_be_hu, describe_range, value_sample
+from eda_cli.tasks.values import could_be_hu, describe_range, lattice, value_sample
 
 AIR_HU = -1000
 WIDEST_PIXEL = 1.5  # the ratio of a pixel's sides beyond which the slices are a reformat
@@ -22,6 +23,25 @@ def check_is_hu(voxels: np.ndarray) -> None:
             f"this is not a CT scan in HU ({describe_range(voxels)}; air is near -1000 and water 0); "
             "rescale it to HU, or for a PNG give --window LEVEL WIDTH"
         )
+
+
+def check_is_metal_mask(mask: np.ndarray, voxels: np.ndarray) -> None:
+    """Read as a mask, a CT scan marks all that is denser than water."""
+    hu = lattice(first_volume(voxels))
+    marked = lattice(mask)[(hu > MASK_CUTOFF) & (hu < LOWEST_METAL_HU)]
+    if marked.size and marked.mean() > 0.5:
+        raise EdaError(
+            f"the metal mask marks {marked.mean():.0%} of the soft tissue, as a CT scan or a body mask would; "
+            "give a mask of the metal alone, or leave it out"
+        )
+
+
+def check_shape_shows_slices(voxels: np.ndarray) -> None:
+    """For a bare array. SimpleITK and pydicom put the slices first, and nibabel puts them last."""
+    sides = voxels.shape[:3]
+    if len(set(sides)) == 3 and 1 < sides[0] == min(sides):
+        check_is_hu(voxels)  # which would be the likelier cause
+        raise EdaError(f"the slices of {voxels.shape} could be its first axis or its third; pass the scan's affine")
 
 
 def axial_axis(image: Image) -> int:

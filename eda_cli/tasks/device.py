@@ -8,7 +8,7 @@ import torch
 
 from eda_cli.errors import EdaError
 
-NO_MEMORY = re.compile("(out of|allocate|not enough) memory|bad_alloc|ALLOC_FAILED")
+NO_MEMORY = re.compile("(out of|allocate|not enough) memory|bad_alloc|ALLOC_FAILED|could not create a primitive$")
 
 
 def choose_devices(name: str) -> list[torch.device]:
@@ -33,7 +33,7 @@ def choose_precision(name: str, device: torch.device) -> str:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """Only CUDA's allocator has an exception of its own. The CPU's, Apple's and cuBLAS say so in words."""
+    """Only CUDA's allocator has an exception of its own. The CPU's, Apple's, oneDNN and cuBLAS say so in words."""
     is_said = isinstance(error, RuntimeError) and NO_MEMORY.search(str(error))
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_said)
 

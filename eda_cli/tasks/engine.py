@@ -29,7 +29,9 @@ def running(task: Task, settings: Settings) -> Iterator[Model]:
     except Exception as error:
         if not is_out_of_memory(error):
             raise
-        remedy = "use a machine with more" if device.type == "cpu" else "free some, or pass --device cpu"
+        remedy = (
+            "lower --threads, or use a machine with more" if device.type == "cpu" else "free some, or pass --device cpu"
+        )
         raise EdaError(f"{device} ran out of memory; {remedy}") from error
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from eda_cli.image import Image
 from eda_cli.networks.metal import HU_WINDOW, metal_condition, to_window
-from eda_cli.tasks.ct_slices import AIR_HU, as_slices, check_is_hu, outside_view, slicewise_zeros
+from eda_cli.tasks.ct_slices import AIR_HU, as_slices, check_is_hu, check_is_metal_mask, outside_view, slicewise_zeros
 from eda_cli.tasks.metal_mask import find_metal
 from eda_cli.tasks.model import Mirror, Model
 from eda_cli.tasks.slice_batches import gather, in_batches, padded, travelling_type
@@ -41,6 +41,7 @@ def reduce_metal(
     copy_values(voxels, image.voxels)
     volumes, masks = as_slices(voxels, image), as_slices(mask, image)
     if metal is not None:
+        check_is_metal_mask(metal, image.voxels)
         copy_values(mask, np.broadcast_to(metal if mask.ndim == 3 else metal[..., None], mask.shape))
     elif threshold is not None:
         np.greater_equal(voxels, threshold, out=mask)

@@ -6,6 +6,7 @@ import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
+from eda_cli.errors import EdaError
 from eda_cli.tasks.ct_slices import AIR_HU, outside_view
 from eda_cli.tasks.model import Model
 from eda_cli.tasks.slice_batches import in_batches, padded
@@ -19,6 +20,15 @@ BRIGHT_LOGIT, DIM_LOGIT = -0.75, -3.5
 SURE_HU, SURE_LOGIT = 2950, 3.8
 """What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and enamel seldom does."""
 CELL = 8
+
+
+def check_window_shows_metal(window: tuple[float, float], threshold: float | None) -> None:
+    top, needed = window[0] + window[1] / 2, threshold or SURE_HU
+    if top < needed:
+        raise EdaError(
+            f"the window ends at {top:g} HU, so nothing can reach the {needed:g} HU that metal is found by; "
+            "give --metal-mask, or export a wider window"
+        )
 
 
 def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tuple[float, float] | None) -> None:

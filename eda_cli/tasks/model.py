@@ -33,9 +33,12 @@ class Model:
     steps: int
     device: torch.device = CPU
     precision: str = "float32"
+    check_in: Callable[[], None] = lambda: None
+    """Called before each pass through a network. It stops the work by raising."""
 
     @contextmanager
     def computing(self) -> Iterator[None]:
+        self.check_in()
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"), steady_cudnn:
             yield
 

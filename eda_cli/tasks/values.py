@@ -7,10 +7,14 @@ SAMPLE_SIZE = 200_000
 
 def value_sample(voxels: np.ndarray) -> np.ndarray:
     """Finite values from an even lattice over the scan."""
+    values = lattice(voxels).ravel("K")
+    return values[np.isfinite(values)].astype(np.float32)
+
+
+def lattice(voxels: np.ndarray) -> np.ndarray:
     long_axes = max(sum(side > 16 for side in voxels.shape), 1)
     step = max(int((voxels.size / SAMPLE_SIZE) ** (1 / long_axes)), 1)
-    values = voxels[tuple(slice(None, None, step if side > 16 else 1) for side in voxels.shape)].ravel("K")
-    return values[np.isfinite(values)].astype(np.float32)
+    return voxels[tuple(slice(None, None, step if side > 16 else 1) for side in voxels.shape)]
 
 
 def describe_range(voxels: np.ndarray) -> str:

@@ -152,10 +152,21 @@ def test_a_stopped_run_loses_nothing_and_resumes(eda, tmp_path, stop):
     assert len(list(Path("out").glob("*.nii"))) == 12
 
 
+def test_a_caller_that_stops_ends_the_computing_too(tmp_path):
+    def stop(outcome):
+        raise KeyboardInterrupt
+
+    (tmp_path / "bad.nii").write_bytes(b"x" * 999)
+    inputs, slow = [save(tmp_path / "a.nii", SCAN), tmp_path / "bad.nii"], eda_cli.Settings(steps=100)
+    with pytest.raises(KeyboardInterrupt):
+        eda_cli.restore_many("bfc", inputs, tmp_path / "out", settings=slow, on_outcome=stop)
+    assert not (tmp_path / "out/a.nii").exists()
+
+
 def test_every_device_computes_at_once(tmp_path, monkeypatch):
     both_busy, used = threading.Barrier(2, timeout=60), set()
 
-    def compute(task, inputs, settings, progress):
+    def compute(task, inputs, settings, progress, check_in):
         used.add(settings.device)
         both_busy.wait()
         return Computed(inputs.before.voxels, inputs.before.voxels, (), settings.device, "float32", 1)

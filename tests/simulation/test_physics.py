@@ -12,6 +12,7 @@ from eda_cli.simulation.fan_beam import FanBeam, FlatFanBeam
 from eda_cli.simulation.implants import IMPLANT_KINDS, Piece, place_implant
 from eda_cli.simulation.metal import Acquisition, metal_artifact
 from eda_cli.simulation.shadow import Lighting, shade
+from eda_cli.simulation.teeth import with_teeth
 from eda_cli.simulation.tomography import parallel_beam
 
 SIZE, VIEWS = 128, 180
@@ -152,3 +153,12 @@ def test_shadow_mixes_linear_light():
     matte, lighting = torch.tensor([[0.0, 0.5, 1.0]]), Lighting(torch.tensor([4.0, 2.0, 1.25]).log(), 2.2)
     linear = shade(torch.full((3, 1, 3), 0.8), matte, lighting)[:, 0] ** 2.2 / 0.8**2.2
     assert torch.allclose(linear, torch.tensor([[1, 0.625, 0.25], [1, 0.75, 0.5], [1, 0.9, 0.8]]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_teeth_form_an_arch_of_a_jaws_size(seed):
+    tissue = torch.nn.functional.pad(torch.full((120, 120), 40.0), (68,) * 4, value=-1000)
+    jaw = with_teeth(np.random.default_rng(seed), tissue, 0.5, enamel_hu=3000)
+    points_mm = 0.5 * torch.nonzero(jaw > 800).float()
+    assert 45 < torch.pdist(points_mm).max() < 95
+    assert 1400 < jaw.max() < 5000

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 import eda_cli
-from eda_cli import Settings, UnsuitableError
+from eda_cli import EdaError, Settings, UnsuitableError
 from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws
 
 SCAN, TRUTH, METAL = pelvis_with_screws()
@@ -136,3 +136,18 @@ def test_other_units_are_refused_with_their_range(scan):
 def test_a_thick_reformat_is_refused():
     with pytest.raises(UnsuitableError, match="reformat"):
         eda_cli.mar(SCAN, CT_AFFINE[[0, 2, 1, 3]])
+
+
+@pytest.mark.parametrize("mask", [SCAN, TRUTH, TRUTH > -500], ids=["itself", "another scan", "the body"])
+def test_a_mask_of_the_soft_tissue_is_refused(mask):
+    with pytest.raises(EdaError, match="of the soft tissue"):
+        eda_cli.mar(SCAN, CT_AFFINE, metal_mask=mask)
+
+
+def test_a_cropped_array_with_its_slices_first_needs_its_affine():
+    cropped = SCAN[:, 16:240]
+    with pytest.raises(EdaError, match="pass the scan's affine"):
+        eda_cli.mar(cropped.T)
+    assert np.array_equal(
+        eda_cli.mar(cropped.T, CT_AFFINE[:, [2, 1, 0, 3]]).voxels.T, eda_cli.mar(cropped, CT_AFFINE).voxels
+    )
