@@ -1,17 +1,20 @@
-"""The do-no-harm checks, on real images. Usage: harm.py mar|shadow FOLDER [MODEL]
+"""The do-no-harm checks, on real images. Usage: harm.py mar|tissue|shadow FOLDER [MODEL]
 
-mar: each scan with metal under FOLDER. shadow: each photo under FOLDER, taken to be free of shadows.
+mar: each scan with metal under FOLDER. tissue: slices of each metal-free scan, made as bright as metal.
+shadow: each photo under FOLDER, taken to be free of shadows.
 """
 
 import sys
 from pathlib import Path
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 import eda_cli
 from eda_cli import io
 from eda_cli.evaluation.measures import psnr
+from eda_cli.simulation.teeth import with_teeth
 
 FAR_MM, LESION_RADIUS_MM, LESION_HU, LESIONS = 50, 5, 30, 40
 TISSUES = {"fat": (-150, -50), "muscle": (20, 90), "bone": (250, 2000)}
@@ -46,6 +49,20 @@ def lesion_kept(image, plane, result, site, settings):
     return (change[lesion].mean() - change[ring].mean()) / LESION_HU
 
 
+def check_bright_tissue(sources, settings):
+    rng, taken = np.random.default_rng(0), {"drawn teeth": [], "their own bone, brightened": []}
+    for image in map(io.read_image, sources):
+        for index in rng.integers(image.voxels.shape[2], size=20):
+            hu, peak = image.voxels[..., index].astype(np.float32), rng.uniform(3200, 4300)
+            teeth = with_teeth(rng, torch.from_numpy(hu), image.spacing[0], peak).numpy()
+            bone = np.where(hu > 300, 300 + (hu - 300) * (peak - 300) / (hu.max() - 300), hu)
+            for results, bright in zip(taken.values(), (teeth, bone), strict=True):
+                if bright.max() >= 3071:
+                    results.append(eda_cli.mar(bright.clip(max=3071), settings=settings).restored_slices)
+    for name, results in taken.items():
+        print(f"{name}: {sum(results)} of {len(results)} saturated slices taken for metal")
+
+
 def check_photos(sources, settings):
     photos = (io.read_photo(source).pixels for source in sources)
     scores = np.array(
@@ -58,6 +75,8 @@ if __name__ == "__main__":
     task, sources, settings = sys.argv[1], io.find_sources(Path(sys.argv[2])), eda_cli.Settings(None, *sys.argv[3:])
     if task == "shadow":
         check_photos(sources, settings)
+    elif task == "tissue":
+        check_bright_tissue(sources, settings)
     else:
         for source in sources:
             print(source.path.name, *check_scan(io.read_image(source), settings), sep="; ")

@@ -75,7 +75,7 @@ def _explain_usage(error: Any) -> None:
 
 def run() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
-    gc.set_threshold(200_000)  # importing torch makes many objects and no garbage
+    gc.set_threshold(1_000_000)  # importing torch makes many objects and no garbage
     if HUGE_PAGES.exists():  # torch's tensors then fault in far fewer pages
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None after >&-

@@ -60,15 +60,25 @@ class MetalDetector(nn.Module):
 
 
 class StreakNetwork(nn.Module):
-    """Predicts x_0 as a correction to x or, without `residual`, the noise N."""
+    """Predicts x_0 as a correction to x or, without `residual`, the noise N.
+
+    Its `detector` outlines the metal. Its `judge`, if it has one, says whether that is metal at all. A detector that
+    doubted enamel as much would leave holes in faint metal, and the holes would be erased as streaks.
+    """
 
     def __init__(
-        self, widths: Sequence[int], depths: Sequence[int], detector_widths: Sequence[int], residual: bool = True
+        self,
+        widths: Sequence[int],
+        depths: Sequence[int],
+        detector_widths: Sequence[int],
+        residual: bool = True,
+        judge: bool = False,
     ) -> None:
         super().__init__()
         self.residual = residual
         self.unet = UNet(2, 7, 4, widths, depths)
         self.detector = MetalDetector(detector_widths)
+        self.judge = MetalDetector(detector_widths) if judge else None
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
         tissue = x * (1 - condition[:, :1])

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.errors import EdaError
+from eda_cli.networks.metal import MetalDetector
 from eda_cli.tasks.ct_slices import AIR_HU, outside_view
 from eda_cli.tasks.model import Model
 from eda_cli.tasks.slice_batches import in_batches, padded
@@ -18,7 +19,8 @@ EDGE_HU = 1500
 BRIGHT_LOGIT, DIM_LOGIT = -0.75, -3.5
 """Below zero, because erasing metal is worse than keeping some glare."""
 SURE_HU, SURE_LOGIT = 2950, 3.8
-"""What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and enamel seldom does."""
+"""What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and tissue seldom does."""
+JUDGE_LOGIT = 3.0
 CELL = 8
 
 
@@ -34,12 +36,18 @@ def check_window_shows_metal(window: tuple[float, float], threshold: float | Non
 def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tuple[float, float] | None) -> None:
     """Fill the empty mask `metal`, for (slice, row, column) in HU."""
 
-    def outline(needs_proof: bool, _: np.ndarray, hu: Tensor) -> Tensor:
+    def look(detector: MetalDetector, hu: Tensor) -> tuple[Tensor, Tensor]:
         hu = hu.masked_fill(outside_view(hu, padding), AIR_HU)
         with model.computing():
-            logits = padded(model.network.detector, model.network.detector.unet.stride, hu)
-        is_proven = ((logits > SURE_LOGIT) & (hu >= SURE_HU)).any((2, 3), keepdim=True)
-        return _with_dim_parts(logits > BRIGHT_LOGIT * (hu >= METAL_HU), logits, hu) & (is_proven | (not needs_proof))
+            return padded(detector, detector.unet.stride, hu), hu
+
+    def outline(needs_proof: bool, _: np.ndarray, hu: Tensor) -> Tensor:
+        logits, hu = look(model.network.detector, hu)
+        found = _with_dim_parts(logits > BRIGHT_LOGIT * (hu >= METAL_HU), logits, hu)
+        return found & _is_proven(logits, hu, SURE_LOGIT) if needs_proof else found
+
+    def verdict(_: np.ndarray, hu: Tensor) -> Tensor:
+        return _is_proven(*look(model.network.judge, hu), JUDGE_LOGIT)
 
     def mark(chosen: np.ndarray, needs_proof: bool) -> None:
         for indices, found in in_batches(slices, chosen, model.device, partial(outline, needs_proof)):
@@ -48,12 +56,26 @@ def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tup
 
     peaks = np.fmax.reduce(slices, axis=(1, 2))
     mark(np.flatnonzero(peaks >= SURE_HU), needs_proof=True)
+    if model.network.judge:
+        for run in _runs(metal.max((1, 2))):  # one sure slice speaks for an implant's faint ends
+            if not any(is_sure.any() for _, is_sure in in_batches(slices, run, model.device, verdict)):
+                metal[run] = False
     cut, grazing = metal.max((1, 2)), []
     for index in np.flatnonzero(~cut & (peaks >= EDGE_HU)):
         beside = [other for other in (index - 1, index + 1) if 0 <= other < len(cut) and cut[other]]
         if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():
             grazing.append(index)
     mark(np.array(grazing, int), needs_proof=False)
+
+
+def _is_proven(logits: Tensor, hu: Tensor, needed: float) -> Tensor:
+    return ((logits > needed) & (hu >= SURE_HU)).any((2, 3), keepdim=True)
+
+
+def _runs(chosen: np.ndarray) -> list[np.ndarray]:
+    """The indices of each unbroken stretch."""
+    indices = np.flatnonzero(chosen)
+    return np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
 
 
 def _with_dim_parts(metal: Tensor, logits: Tensor, hu: Tensor) -> Tensor:

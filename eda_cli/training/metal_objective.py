@@ -10,7 +10,7 @@ from torch import Tensor
 
 from eda_cli.errors import EdaError
 from eda_cli.image import Image
-from eda_cli.networks.metal import HU_WINDOW, metal_condition, to_window
+from eda_cli.networks.metal import HU_WINDOW, MetalDetector, metal_condition, to_window
 from eda_cli.simulation.draws import Rng, pick_points, uniform
 from eda_cli.tasks.ct_slices import axial_axis, check_is_hu
 from eda_cli.tasks.metal_mask import EDGE_HU, METAL_HU, SURE_HU
@@ -85,13 +85,14 @@ class MetalObjective(Objective):
             "tissue": (~mask).float(),
             "artifact": (degraded.clamp(*HU_WINDOW) - clean).abs(),
             "lesions": _lesions(rng, clean[: -(-len(clean) // 4)]),
-            "detector_input": torch.cat([degraded, lookalikes]),
-            "detector_target": torch.cat([metal, torch.zeros_like(lookalikes)]),
+            "hu": degraded,
+            "metal": metal,
+            "lookalikes": lookalikes,
         }
 
     def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor:
         restoration = _mask_weighted_loss if self.recipe.training.loss == "mask-weighted" else _harmless_loss
-        return restoration(attempt, batch, model) + _detector_loss(batch, model)
+        return restoration(attempt, batch, model) + _finding_loss(batch, model)
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
         return 1000 * root_mean_square(restored.clamp(min=-1) - batch["clean"].clamp(min=-1), batch["tissue"])
@@ -149,12 +150,19 @@ def _mask_weighted_loss(attempt: Attempt, batch: Batch, model: Model) -> Tensor:
     return ((1 + (1 - mask) * inside / outside.clamp(min=1)) * attempt.noise_error(batch["clean"]).square()).mean()
 
 
-def _detector_loss(batch: Batch, model: Model) -> Tensor:
-    hu, target = batch["detector_input"], batch["detector_target"]
+def _finding_loss(batch: Batch, model: Model) -> Tensor:
+    network, hu, metal, lookalikes = model.network, batch["hu"], batch["metal"], batch["lookalikes"]
+    if not network.judge:
+        return _pixel_loss(network.detector, hu, metal, 1, model)
+    is_bright_tissue = batch["clean"] > METAL_HU / 1000  # which the detector leaves to the judge
+    outline = _pixel_loss(network.detector, hu, metal, torch.maximum(metal, ~is_bright_tissue), model)
+    hu, metal = torch.cat([hu, lookalikes]), torch.cat([metal, torch.zeros_like(lookalikes)])
+    return outline + _pixel_loss(network.judge, hu, metal, 1, model)
+
+
+def _pixel_loss(detector: MetalDetector, hu: Tensor, metal: Tensor, weight: Tensor | int, model: Model) -> Tensor:
     with model.computing():
-        logits = model.network.detector(hu)
+        logits = detector(hu)
     doubtful = hu > EDGE_HU - 300
-    loss = (
-        F.binary_cross_entropy_with_logits(logits, target, doubtful * (1 + target), reduction="none").flatten(1).sum(1)
-    )
-    return 0.2 * (loss / (doubtful.flatten(1).sum(1) + 50)).mean()
+    loss = F.binary_cross_entropy_with_logits(logits, metal, weight * doubtful * (1 + metal), reduction="none")
+    return 0.2 * (loss.flatten(1).sum(1) / (doubtful.flatten(1).sum(1) + 50)).mean()

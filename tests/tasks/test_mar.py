@@ -2,12 +2,14 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import eda_cli
 from eda_cli import EdaError, Settings, UnsuitableError
+from eda_cli.simulation.teeth import with_teeth
 from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws
 
 SCAN, TRUTH, METAL = pelvis_with_screws()
@@ -43,6 +45,20 @@ def test_dense_bone_is_not_metal_unless_a_threshold_says_so():
     assert scan.max() > 2800
     assert np.array_equal(eda_cli.mar(scan, CT_AFFINE).voxels, scan)
     assert np.array_equal(eda_cli.mar(scan, CT_AFFINE, settings=Settings(threshold=2500)).metal, scan >= 2500)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_enamel_that_saturates_the_scale_is_not_metal(seed):
+    teeth = with_teeth(np.random.default_rng(seed), torch.from_numpy(TRUTH[..., 1]).float(), 1.5, enamel_hu=4200)
+    scan = teeth.clamp(max=3071).numpy()
+    assert np.count_nonzero(scan == 3071) > 20
+    assert np.array_equal(eda_cli.mar(scan).voxels, scan)
+
+
+def test_teeth_are_left_alone_in_a_scan_that_has_metal_elsewhere():
+    teeth = with_teeth(np.random.default_rng(0), torch.from_numpy(TRUTH[..., 1]).float(), 1.5, enamel_hu=4200)
+    scan = np.dstack([SCAN, teeth.clamp(max=3071).short()])
+    assert eda_cli.mar(scan, CT_AFFINE).metal.any((0, 1)).tolist() == [False, True, False, False]
 
 
 def test_padding_is_kept_and_changes_nothing_else():
