@@ -5,7 +5,6 @@ import io
 import os
 import signal
 import sys
-from pathlib import Path
 from types import FrameType
 from typing import Annotated, Any, NoReturn
 
@@ -23,7 +22,7 @@ from eda_cli.cli.train import train
 from eda_cli.errors import EdaError
 from eda_cli.version import __version__
 
-HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
+HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage"
 UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -76,7 +75,7 @@ def _explain_usage(error: Any) -> None:
 def run() -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     gc.set_threshold(1_000_000)  # importing torch makes many objects and no garbage
-    if HUGE_PAGES.exists():  # torch's tensors then fault in far fewer pages
+    if os.access(HUGE_PAGES, os.R_OK):  # torch's tensors then fault in far fewer pages
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None after >&-
     status = main(sys.argv[1:])

@@ -13,7 +13,7 @@ from eda_cli.errors import EdaError
 from eda_cli.networks.repeatable import using_threads
 from eda_cli.settings import Settings, Task
 from eda_cli.tasks.device import choose_devices, choose_precision, is_out_of_memory
-from eda_cli.tasks.model import Model, load_model
+from eda_cli.tasks.model import CPU, Model, load_model
 from eda_cli.tasks.replay import Replayed
 
 
@@ -29,9 +29,7 @@ def running(task: Task, settings: Settings) -> Iterator[Model]:
     except Exception as error:
         if not is_out_of_memory(error):
             raise
-        remedy = (
-            "lower --threads, or use a machine with more" if device.type == "cpu" else "free some, or pass --device cpu"
-        )
+        remedy = "lower --threads, or use a larger machine" if device == CPU else "free some, or pass --device cpu"
         raise EdaError(f"{device} ran out of memory; {remedy}") from error
 
 

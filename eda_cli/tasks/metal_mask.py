@@ -21,6 +21,7 @@ BRIGHT_LOGIT, DIM_LOGIT = -0.75, -3.5
 SURE_HU, SURE_LOGIT = 2950, 3.8
 """What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and tissue seldom does."""
 JUDGE_LOGIT = 3.0
+"""The same for a run of slices. Real ports and wires reach 3.7 and more, and brightened bone seldom passes."""
 CELL = 8
 
 
