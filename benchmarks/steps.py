@@ -2,20 +2,19 @@
 
 import argparse
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import torch
 
 from eda_cli.settings import TASKS, Settings
 from eda_cli.tasks import bfc, mar
 from eda_cli.tasks.engine import running
+from eda_cli.tasks.model import UNMIRRORED
 from eda_cli.training.batches import validation_batches
 from eda_cli.training.data import load_items, split_by_subject
+from eda_cli.training.loop import validation_error
 from eda_cli.training.recipe import read_recipe
 from eda_cli.training.train import OBJECTIVES
 
-AS_THE_COMMAND = {"bfc": {"mirrors": bfc.MIRRORS}, "mar": {"mirrors": mar.MIRRORS}, "shadow": {}}
+MIRRORS = {"bfc": bfc.MIRRORS, "mar": mar.MIRRORS, "shadow": UNMIRRORED}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("task", choices=TASKS)
@@ -31,9 +30,8 @@ items = load_items(options.data, objective, None, options.subjects)
 _, held_out = split_by_subject(items, recipe.training.validation_share)
 if options.task == "bfc":  # only label maps give an exact truth
     held_out = tuple(item for item in held_out if item.is_labels)
-with running(options.task, Settings(model=options.model)) as model, torch.no_grad():
+with running(options.task, Settings(model=options.model)) as model:
     batches = validation_batches(objective, held_out, model)
     for steps in options.steps:
-        restore = partial(replace(model, steps=steps).restore, **AS_THE_COMMAND[options.task])
-        error = torch.cat([objective.error(restore(b["degraded"], b["condition"]), b) for b in batches]).mean()
+        error = validation_error(replace(model, steps=steps), objective, batches, MIRRORS[options.task])
         print(f"{steps} steps: {error:.2f} {objective.error_unit}", flush=True)

@@ -57,11 +57,11 @@ def find_metal(slices: np.ndarray, metal: np.ndarray, model: Model, padding: tup
 
     peaks = np.fmax.reduce(slices, axis=(1, 2))
     mark(np.flatnonzero(peaks >= SURE_HU), needs_proof=True)
-    if model.network.judge:
-        for run in _runs(metal.max((1, 2))):  # one sure slice speaks for an implant's faint ends
-            if not any(is_sure.any() for _, is_sure in in_batches(slices, run, model.device, verdict)):
-                metal[run] = False
     cut, grazing = metal.max((1, 2)), []
+    if model.network.judge:
+        for run in _runs(cut):  # one sure slice speaks for an implant's faint ends
+            if not any(is_sure.any() for _, is_sure in in_batches(slices, run, model.device, verdict)):
+                metal[run] = cut[run] = False
     for index in np.flatnonzero(~cut & (peaks >= EDGE_HU)):
         beside = [other for other in (index - 1, index + 1) if 0 <= other < len(cut) and cut[other]]
         if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():

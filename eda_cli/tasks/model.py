@@ -24,6 +24,7 @@ CPU = torch.device("cpu")
 
 Mirror = Callable[[Tensor], Tensor]
 """Its own inverse. A network repeats its mistakes unless each step shows it the image from another side."""
+UNMIRRORED: tuple[Mirror, ...] = (lambda x: x,)
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Model:
 
         return as_denoiser(predict, self.process.prediction)
 
-    def restore(self, degraded: Tensor, condition: Tensor, mirrors: Sequence[Mirror] = (lambda x: x,)) -> Tensor:
+    def restore(self, degraded: Tensor, condition: Tensor, mirrors: Sequence[Mirror] = UNMIRRORED) -> Tensor:
         """Run the sampler, starting from the degraded image as it is.
 
         Each step looks through the next mirror. The later half of the steps pool their estimates, whose errors

@@ -25,18 +25,20 @@ class Orientation:
         return Orientation(tuple(np.argsort(self.order).tolist()), tuple(map(self.order.index, self.flips)))
 
     def apply(self, volume: "Tensor") -> "Tensor":
-        return (volume.flip(self.flips) if self.flips else volume).permute(self.order).contiguous()
+        return self._turned(volume).contiguous()
 
     def undo(self, volume: "Tensor") -> "Tensor":
-        stored = volume.permute(*np.argsort(self.order).tolist())
-        return stored.flip(self.flips) if self.flips else stored
+        return self.inverse()._turned(volume)
+
+    def _turned(self, volume: "Tensor") -> "Tensor":
+        return (volume.flip(self.flips) if self.flips else volume).permute(self.order)
 
 
 def standard_orientation(shape: tuple[int, ...], affine: np.ndarray) -> Orientation:
     """The shortest axis first, as in training; then from superior to right; each pointing the way that RAS does."""
     directions = directions_of(affine).T
     order = sorted(range(3), key=lambda axis: (shape[axis], *np.abs(directions[axis]).round(3)))
-    return Orientation(tuple(order), tuple(axis for axis in range(3) if axis_codes(affine)[axis] in "LPI"))
+    return Orientation(tuple(order), tuple(axis for axis, code in enumerate(axis_codes(affine)) if code in "LPI"))
 
 
 def slice_orientation(affine: np.ndarray, across: int) -> Orientation:

@@ -10,7 +10,7 @@ from torch import Tensor
 from eda_cli.tasks.cores import side_by_side
 from eda_cli.tasks.device import is_out_of_memory
 from eda_cli.tasks.orientation import Orientation
-from eda_cli.tasks.transfer import to_array, to_tensor
+from eda_cli.tasks.transfer import memory_order, to_array, to_tensor
 
 GPU_PIXELS = 32 * 512 * 512
 MARGIN = 8
@@ -56,7 +56,7 @@ def padded(run: Callable[..., Tensor], stride: int, *planes: Tensor) -> Tensor:
 
 def _stored_as(slices: np.ndarray) -> Orientation:
     """From the slices' layout in memory to their rows and columns."""
-    order = (0, 1, 2) if abs(slices.strides[1]) >= abs(slices.strides[2]) else (0, 2, 1)
+    order = (0, *(axis + 1 for axis in memory_order(slices[0])))
     return Orientation(order, tuple(axis for axis in (1, 2) if slices.strides[order[axis]] < 0))
 
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import torch
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from eda_cli.errors import EdaError
-from eda_cli.tasks.model import Model, load_model
+from eda_cli.tasks.model import UNMIRRORED, Mirror, Model, load_model
 from eda_cli.training.batches import Batches
 from eda_cli.training.checkpoint import Run, save_checkpoint
 from eda_cli.training.export import export_curves, export_model
@@ -108,6 +108,10 @@ class Trainer:
 
 
 @torch.no_grad()
-def validation_error(model: Model, objective: Objective, batches: list[Batch]) -> float:
-    errors = [objective.error(model.restore(batch["degraded"], batch["condition"]), batch) for batch in batches]
+def validation_error(
+    model: Model, objective: Objective, batches: list[Batch], mirrors: Sequence[Mirror] = UNMIRRORED
+) -> float:
+    errors = [
+        objective.error(model.restore(batch["degraded"], batch["condition"], mirrors), batch) for batch in batches
+    ]
     return torch.cat(errors).mean().item()
