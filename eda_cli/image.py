@@ -1,12 +1,21 @@
 """Images in memory: values, geometry, and what the source file needs to be written back."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
 MASK_CUTOFF = 0.5
 """In a mask, every label above zero counts, and a probability above one half."""
+
+
+class FileHeader(Protocol):
+    """What a file format needs to write an image back."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """What the image was read from."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,7 @@ class Image:
     """The range of values that marks voxels outside the field of view, where the file says so."""
     notes: tuple[str, ...] = ()
     """What the reader noticed and the user should hear."""
-    header: Any = None
+    header: FileHeader | None = None
     """The format's own metadata. Only `eda_cli.io` looks inside."""
 
     @property
@@ -40,7 +49,7 @@ class Photo:
     """(row, column, channel): grey or RGB; uint8 or uint16."""
     alpha: np.ndarray | None = None
     notes: tuple[str, ...] = ()
-    header: Any = None
+    header: FileHeader | None = None
 
 
 def first_volume(voxels: np.ndarray) -> np.ndarray:

@@ -11,11 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from eda_cli.image import Image, Photo
-from eda_cli.io import Source
+from eda_cli.io import SCHEMA, VOXELS_KEY, Source, embedded_record, hash_file, hash_photo, hash_voxels, read_sidecar
 from eda_cli.io.guards import reading
-from eda_cli.io.hashing import hash_file, hash_photo, hash_voxels
-from eda_cli.io.read import embedded_record
-from eda_cli.io.sidecar import SCHEMA, VOXELS_KEY, read_sidecar
 from eda_cli.version import __version__
 
 SCHEMA_VERSION = 1

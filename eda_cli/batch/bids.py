@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from eda_cli.errors import EdaError
+from eda_cli.io import replace_file
 from eda_cli.io.formats import stem_of
 from eda_cli.io.guards import reading
-from eda_cli.io.plain_files import replace_file
 from eda_cli.jobs.job import Job
 from eda_cli.jobs.paths import absolute
 from eda_cli.settings import Task

@@ -9,7 +9,7 @@ from eda_cli import io, provenance
 from eda_cli.batch import bids
 from eda_cli.batch.request import Request
 from eda_cli.errors import EdaError
-from eda_cli.io.named import find_group, group_slices
+from eda_cli.io import find_group, group_slices
 from eda_cli.jobs import naming
 from eda_cli.jobs.job import Outcome, outcome_of
 from eda_cli.jobs.paths import real

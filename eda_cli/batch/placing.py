@@ -12,7 +12,7 @@ from eda_cli.batch.bids import Derivatives
 from eda_cli.batch.finding import Found
 from eda_cli.batch.request import Request
 from eda_cli.errors import EdaError
-from eda_cli.io.sidecar import read_sidecar
+from eda_cli.io import read_sidecar
 from eda_cli.jobs import naming
 from eda_cli.jobs.job import Job
 from eda_cli.jobs.paths import absolute, relative

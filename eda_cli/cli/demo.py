@@ -18,7 +18,7 @@ def demo(
 ) -> None:
     """Restore three phantoms, print the error before and after, and save a picture."""
     from eda_cli.evaluation.demo import run_demo
-    from eda_cli.io.plain_files import replace_file
+    from eda_cli.io import replace_file
     from eda_cli.report import drawing, page, preview
 
     if not preview.is_picture(output):

@@ -13,7 +13,7 @@ from eda_cli.evaluation import measures, peers
 from eda_cli.evaluation.measures import Scores
 from eda_cli.geometry import aligned
 from eda_cli.image import Image, first_volume
-from eda_cli.io.cases import cases_in
+from eda_cli.io import cases_in
 from eda_cli.settings import Task
 
 Scorer = Callable[[np.ndarray], Scores]

@@ -1,29 +1,66 @@
 """Files in and out. Importing this is cheap: a format's library loads when that format is first used."""
 
-from eda_cli.io.discover import find_sources
-from eda_cli.io.formats import PHOTO_FORMATS, format_of
+from eda_cli.io.discovery import cases_in, find_group, find_sources, group_slices
+from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, stem_of
+from eda_cli.io.guards import exists_already, reading, unwritable_part
+from eda_cli.io.images import check_writable, read_image, read_photo, voxel_count, write_image, write_photo
 from eda_cli.io.masks import read_mask, read_photo_mask
-from eda_cli.io.read import read_image, read_photo, voxel_count
-from eda_cli.io.sidecar import existing_record, is_occupied, sidecar_of
-from eda_cli.io.source import Source
+from eda_cli.io.output import check_can_write, replace_file
+from eda_cli.io.records import (
+    SCHEMA,
+    VOXELS_KEY,
+    embedded_record,
+    existing_record,
+    find_record,
+    hash_file,
+    hash_files,
+    hash_photo,
+    hash_voxels,
+    is_occupied,
+    read_sidecar,
+    sidecar_of,
+    voxels_match,
+)
+from eda_cli.io.source import UNREADABLE, Record, Source
 from eda_cli.io.values import DTYPES
-from eda_cli.io.write import check_writable, write_image, write_photo
 
 __all__ = [
     "DTYPES",
     "PHOTO_FORMATS",
+    "SCHEMA",
+    "UNREADABLE",
+    "VOXELS_KEY",
+    "Record",
     "Source",
+    "cases_in",
+    "check_can_write",
     "check_writable",
+    "embedded_record",
     "existing_record",
+    "exists_already",
+    "files_named_by",
+    "find_group",
+    "find_record",
     "find_sources",
     "format_of",
+    "group_slices",
+    "hash_file",
+    "hash_files",
+    "hash_photo",
+    "hash_voxels",
     "is_occupied",
     "read_image",
     "read_mask",
     "read_photo",
     "read_photo_mask",
+    "read_sidecar",
+    "reading",
+    "replace_file",
     "sidecar_of",
+    "stem_of",
+    "unwritable_part",
     "voxel_count",
+    "voxels_match",
     "write_image",
     "write_photo",
 ]

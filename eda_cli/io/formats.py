@@ -2,7 +2,13 @@
 
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Protocol, cast
+
+from eda_cli.image import Image
+from eda_cli.io.source import Record, Source
+
+if TYPE_CHECKING:
+    from eda_cli.io.output import Output
 
 FORMATS = {
     ".nii.gz": "nifti",
@@ -44,6 +50,7 @@ def suffix_of(path: Path) -> str:
 
 
 def stem_of(path: Path) -> str:
+    """The file's name without its image extension."""
     return path.name[: len(path.name) - len(suffix_of(path))]
 
 
@@ -68,6 +75,26 @@ def rival_headers(path: Path) -> list[Path]:
     return [name for name in names if files_named_by(name)[1:] == data] if data else []
 
 
-def scan_module(format: str) -> Any:
-    """The module with `read`, `write`, `shape` and `embedded_record` for scans in this format."""
-    return import_module(f"eda_cli.io.{'picture_slice' if format in PHOTO_FORMATS else format}")
+class ScanFormat(Protocol):
+    """What the module of each format offers."""
+
+    @property
+    def STORED_TYPES(self) -> tuple[str, ...]:
+        """The types that a user can ask this format for."""
+
+    def shape(self, source: Source) -> tuple[int, ...]:
+        """The size of each axis, from the header alone."""
+
+    def embedded_record(self, source: Source) -> Record | None:
+        """The record inside the file, where eda put one."""
+
+    def read(self, source: Source) -> Image:
+        """The scan in real-world values."""
+
+    def write(self, image: Image, output: "Output") -> None:
+        """Stages the image's files, and seals their record."""
+
+
+def scan_module(format: str) -> ScanFormat:
+    """The module for scans in this format. It loads, with its library, on first use."""
+    return cast(ScanFormat, import_module(f"eda_cli.io.{'picture_slice' if format in PHOTO_FORMATS else format}"))

@@ -7,10 +7,10 @@ import numpy as np
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned, describe_grid
 from eda_cli.image import MASK_CUTOFF, Image
-from eda_cli.io.discover import find_sources
+from eda_cli.io.discovery import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS
-from eda_cli.io.read import read_image, read_photo
-from eda_cli.io.source import Source
+from eda_cli.io.images import read_image, read_photo
+from eda_cli.io.source import Header, Source
 
 _CUTOFF = 0.5
 """The share of a mask's strongest value below which a pixel is taken for compression noise or a soft edge."""
@@ -48,7 +48,7 @@ def _is_strong(strength: np.ndarray) -> np.ndarray:
 
 def _picture_onto_slice(mask: np.ndarray, like: Image, path: Path) -> np.ndarray:
     shape = like.voxels.shape[:3]
-    if like.header and like.header.source.format in ("nifti", "mgz"):
+    if isinstance(like.header, Header) and like.header.source.format in ("nifti", "mgz"):
         # Programs disagree on which way up such a slice is drawn, and a mirrored mask would go unnoticed.
         raise EdaError(f"the mask {path} is a picture, with no position in the scan; save it as NIfTI")
     if (*mask.T.shape, 1) != shape:

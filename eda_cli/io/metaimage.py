@@ -2,20 +2,17 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from eda_cli.image import Image
 from eda_cli.io import itk
 from eda_cli.io.formats import files_named_by
-from eda_cli.io.guards import check_room, damaged
-from eda_cli.io.hashing import hash_voxels
+from eda_cli.io.guards import damaged
 from eda_cli.io.output import Output
-from eda_cli.io.sidecar import parse_record
-from eda_cli.io.source import Header, Source
-from eda_cli.io.streams import check_deflated
-from eda_cli.io.values import DTYPES, cast
+from eda_cli.io.records import parse_record
+from eda_cli.io.source import Record, Source
+from eda_cli.io.values import DTYPES
 
 STORED_TYPES = DTYPES
 _TYPE_NAMES = {"i1": "CHAR", "i2": "SHORT", "i4": "INT", "i8": "LONG_LONG", "f4": "FLOAT", "f8": "DOUBLE"}
@@ -27,49 +24,47 @@ _MATRICES = "TransformMatrix Rotation Orientation"
 _LINE = 400
 
 
-def data_files(path: Path) -> tuple[Path, ...]:
-    name = _read_fields(path)[0]["ElementDataFile"]
-    return () if name.upper() == "LOCAL" else (itk.check_data_name(name, path),)
-
-
-def modality(path: Path) -> str | None:
-    return itk.modality_in(_read_fields(path)[0])
+def text_header(path: Path) -> itk.TextHeader:
+    """The header's fields. ElementDataFile always comes last."""
+    fields = {}
+    with path.open("rb") as file:
+        while (line := file.readline(itk.MAX_HEADER)) and file.tell() <= itk.MAX_HEADER:
+            name, equals, value = os.fsdecode(line).partition("=")
+            if equals:
+                fields[name.strip()] = value.strip()
+            if {"NDims", "DimSize", "ElementType", "ElementDataFile"} <= fields.keys():
+                _check_numbers(fields, path)
+                data = "" if fields["ElementDataFile"].upper() == "LOCAL" else fields["ElementDataFile"]
+                return itk.TextHeader(path, "MetaImageIO", list(fields.items()), file.tell(), data)
+    raise damaged(path, "its MetaImage header is incomplete")
 
 
 def shape(source: Source) -> tuple[int, ...]:
-    return itk.shape_of(itk.open_header(source.path, "MetaImageIO"))
+    """The size of each axis, from the header alone."""
+    return itk.shape(text_header(source.path))
 
 
-def embedded_record(source: Source) -> dict[str, Any] | None:
-    fields = _read_fields(source.path)[0]
-    return parse_record("".join(value[1:-1] for name, value in fields.items() if name.startswith(itk.RECORD_KEY)))
+def embedded_record(source: Source) -> Record | None:
+    """The record inside the file, where eda put one."""
+    entries = text_header(source.path).entries
+    return parse_record("".join(value[1:-1] for name, value in entries if name.startswith(itk.RECORD_KEY)))
 
 
 def read(source: Source) -> Image:
-    fields, header_size = _read_fields(source.path)
-    reader = itk.open_header(source.path, "MetaImageIO")
-    is_compressed = fields.get("CompressedData", "").lower().startswith(("t", "1"))
-    itk.check_claim(source, reader, is_compressed)
-    # ITK prints to stderr about short or damaged data, and can go on to return an image.
-    data, start = source.files[-1], (header_size if len(source.files) == 1 else 0)
-    start = max(start, int(fields.get("HeaderSize", 0)))
-    if is_compressed:
-        check_deflated(data, start, itk.data_size(reader))
-    elif fields.get("HeaderSize") == "-1":  # the voxels are the file's last bytes
-        check_room(data, itk.data_size(reader), data.stat().st_size - start)
-    else:
-        itk.check_raw(data, start, reader)
-    voxels, affine = itk.decode(source, reader)
-    return Image(voxels, affine, header=Header(source, voxels.shape, affine, native=fields))
+    """The scan in real-world values."""
+    header = text_header(source.path)
+    fields = dict(header.entries)
+    start = int(fields.get("HeaderSize", 0))  # -1 if the voxels are the file's last bytes
+    skipped = max(0, start - (0 if header.data_name else header.size))
+    if fields.get("CompressedData", "").lower().startswith(("t", "1")):
+        return itk.read(source, header, "deflated", skipped)
+    return itk.read(source, header, "raw within" if start == -1 else "raw", skipped)
 
 
 def write(image: Image, output: Output) -> None:
-    stored = cast(image.voxels, output.dtype or image.voxels.dtype, output.destination)
-    record = output.seal(hash_voxels(stored))
-    if own := itk.own_header(image, "metaimage", output):
-        fields = {name: value for name, value in own.items() if not name.startswith(_REPLACED)}
-    else:
-        fields = _new_fields(image)
+    """Stages the image's files, and seals their record."""
+    stored, record, own = itk.sealed(image, output)
+    fields = {name: value for name, value in own if not name.startswith(_REPLACED)} or _new_fields(image)
     if int(fields.get("ElementNumberOfChannels", 1)) > 1:
         stored = np.moveaxis(stored, -1, 0)
     detached = files_named_by(output.destination)[1:]
@@ -83,20 +78,6 @@ def write(image: Image, output: Output) -> None:
         "ElementDataFile": detached[0].name if detached else "LOCAL",
     }
     itk.store(output, "".join(f"{name} = {value}\n" for name, value in fields.items()), stored)
-
-
-def _read_fields(path: Path) -> tuple[dict[str, str], int]:
-    """The header's fields, and its size in bytes. ElementDataFile always comes last."""
-    fields = {}
-    with path.open("rb") as file:
-        while (line := file.readline(itk.MAX_HEADER)) and file.tell() <= itk.MAX_HEADER:
-            name, equals, value = os.fsdecode(line).partition("=")
-            if equals:
-                fields[name.strip()] = value.strip()
-            if {"NDims", "DimSize", "ElementType", "ElementDataFile"} <= fields.keys():
-                _check_numbers(fields, path)
-                return fields, file.tell()
-    raise damaged(path, "its MetaImage header is incomplete")
 
 
 def _check_numbers(fields: dict[str, str], path: Path) -> None:

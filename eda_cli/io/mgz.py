@@ -1,15 +1,15 @@
 """FreeSurfer's .mgz and .mgh."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from eda_cli.image import Image
-from eda_cli.io.guards import check_room, check_size
-from eda_cli.io.hashing import hash_voxels
-from eda_cli.io.importing import shielding_gdcm
+from eda_cli.io.guards import check_room, check_size, shielding_gdcm
 from eda_cli.io.output import Output
+from eda_cli.io.records import hash_voxels
 from eda_cli.io.source import Header, Source
 from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
 from eda_cli.io.values import as_voxels, cast
@@ -20,7 +20,13 @@ with shielding_gdcm():
 STORED_TYPES = ("uint8", "int16", "int32", "float32")
 
 
+@dataclass(frozen=True)
+class _MgzHeader(Header):
+    mgh: MGHHeader
+
+
 def shape(source: Source) -> tuple[int, ...]:
+    """The size of each axis, from the header alone."""
     with open_to_read(source.path) as stream:
         header: Any = MGHHeader(stream.read(DATA_OFFSET)[: MGHHeader._hdrdtype.itemsize], check=False)
     dims = tuple(map(int, header["dims"]))
@@ -34,18 +40,20 @@ def embedded_record(source: Source) -> None:
 
 
 def read(source: Source) -> Image:
+    """The scan in real-world values."""
     shape(source)
     with open_to_read(source.path) as stream:
         file = MGHImage.from_bytes(stream.read())
     voxels = as_voxels(np.asarray(file.dataobj), source.path)
     affine = np.array(file.affine, np.float64)
-    return Image(voxels, affine, header=Header(source, voxels.shape, affine, native=file.header))
+    return Image(voxels, affine, header=_MgzHeader(source, voxels.shape, affine, file.header))
 
 
 def write(image: Image, output: Output) -> None:
+    """Stages the image's files, and seals their record."""
     stored = cast(image.voxels, output.dtype or _nearest_type(image.voxels.dtype), output.destination)
     output.seal(hash_voxels(stored))
-    header = image.header.native if image.header and image.header.source.format == "mgz" else None
+    header = image.header.mgh if isinstance(image.header, _MgzHeader) else None
     file: Any = MGHImage(stored, image.affine, header)
     file.set_data_dtype(stored.dtype)
     with open_to_write(output.staged(), is_gzipped(output.destination)) as stream:

@@ -3,6 +3,7 @@
 import logging
 import math
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,10 @@ from eda_cli.errors import UnsuitableError
 from eda_cli.geometry import is_sheared, spacing_of
 from eda_cli.image import Image
 from eda_cli.io.formats import files_named_by
-from eda_cli.io.guards import check_room, check_size
-from eda_cli.io.hashing import hash_voxels
-from eda_cli.io.importing import shielding_gdcm
+from eda_cli.io.guards import check_room, check_size, shielding_gdcm
 from eda_cli.io.output import Output
-from eda_cli.io.sidecar import parse_record
-from eda_cli.io.source import Header, Source
+from eda_cli.io.records import hash_voxels, parse_record
+from eda_cli.io.source import Header, Record, Source
 from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
 from eda_cli.io.values import DTYPES, Scale, as_voxels, cast, rescale
 
@@ -32,15 +31,24 @@ _MILLIMETRES = {1: 1000.0, 3: 0.001}
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
 
 
+@dataclass(frozen=True)
+class _NiftiHeader(Header):
+    nifti: nib.Nifti1Header
+    scale: Scale
+
+
 def shape(source: Source) -> tuple[int, ...]:
+    """The size of each axis, from the header alone."""
     return tuple(_load(source).shape)
 
 
-def embedded_record(source: Source) -> dict[str, Any] | None:
+def embedded_record(source: Source) -> Record | None:
+    """The record inside the file, where eda put one."""
     return next(filter(None, map(_record_in, getattr(_load(source).header, "extensions", ()))), None)
 
 
 def read(source: Source) -> Image:
+    """The scan in real-world values."""
     file = _load(source)
     proxy, data_path = file.dataobj, source.files[-1]
     check_size(source.path, file.shape)
@@ -55,13 +63,14 @@ def read(source: Source) -> Image:
         return Image(voxels, file.affine, notes=(note,), header=Header(source, voxels.shape, file.affine))
     unit = _MILLIMETRES.get(int(file.header["xyzt_units"]) % 8, 1.0)
     affine = np.diag([unit, unit, unit, 1]) @ file.affine
-    header = Header(source, voxels.shape, affine, native=(file.header, scale))
+    header = _NiftiHeader(source, voxels.shape, affine, file.header, scale)
     return Image(voxels, affine, file.header.get_dim_info()[2], notes=_notes(file.header), header=header)
 
 
 def write(image: Image, output: Output) -> None:
-    has_own_header = image.header and image.header.source.format == "nifti" and image.header.native
-    header, scale = image.header.native if has_own_header else (_new_header(image), Scale())
+    """Stages the image's files, and seals their record."""
+    own = image.header
+    header, scale = (own.nifti, own.scale) if isinstance(own, _NiftiHeader) else (_new_header(image), Scale())
     if output.dtype or not output.is_result or not _keeps_source_values(image.voxels, scale):
         stored, scale = cast(image.voxels, output.dtype or image.voxels.dtype, output.destination), Scale()
     else:
@@ -101,7 +110,7 @@ def _notes(header: Any) -> tuple[str, ...]:
     return ()
 
 
-def _record_in(extension: Any) -> dict[str, Any] | None:
+def _record_in(extension: Any) -> Record | None:
     return parse_record(extension.get_content().rstrip(b"\0")) if extension.get_code() == _COMMENT else None
 
 
@@ -139,7 +148,7 @@ def _new_header(image: Image) -> Any:
         header.set_qform(image.affine, code="scanner")
     header["pixdim"][1:4] = spacing_of(image.affine)
     header.set_dim_info(slice=image.slice_axis)
-    seconds = image.header.seconds_per_volume if image.header and image.voxels.ndim == 4 else None
+    seconds = image.header.seconds_per_volume if isinstance(image.header, Header) and image.voxels.ndim == 4 else None
     header["pixdim"][4] = seconds or 1
     header.set_xyzt_units("mm", "sec" if seconds else None)
     return header

@@ -1,4 +1,4 @@
-"""An output while it is being written: hidden files that take their names only when all are complete."""
+"""Files while they are being written: hidden, and given their names only when all are complete."""
 
 import hashlib
 import json
@@ -11,16 +11,15 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from eda_cli.errors import EdaError
 from eda_cli.io.formats import format_of
-from eda_cli.io.guards import exists_already, writing
-from eda_cli.io.hashing import hash_file
-from eda_cli.io.sidecar import (
+from eda_cli.io.guards import exists_already, unwritable_part, writing
+from eda_cli.io.records import (
     FILES_KEY,
     SCHEMA,
     VOXELS_KEY,
+    hash_file,
     holds_output,
     is_intact,
     output_files,
@@ -28,6 +27,7 @@ from eda_cli.io.sidecar import (
     sidecar_of,
     with_real_name,
 )
+from eda_cli.io.source import Record
 
 DICOM_MARKER = "EDA PROVENANCE"
 """The private creator in every DICOM file that eda writes."""
@@ -40,7 +40,7 @@ class Output:
 
     destination: Path
     staging: Path
-    record: dict[str, Any]
+    record: Record
     dtype: str | None = None
     description: str = ""
     known_hashes: dict[Path, str] = field(default_factory=dict)
@@ -76,7 +76,7 @@ class Output:
 
 
 @contextmanager
-def publishing(destination: Path, count: int, record: dict[str, Any], overwrite: bool) -> Iterator[Output]:
+def publishing(destination: Path, count: int, record: Record, overwrite: bool) -> Iterator[Output]:
     """Yields an Output to write `count` files to, and gives them their names if nothing goes wrong."""
     destination = with_real_name(destination)
     # Runs with one destination share this folder, so that a later run clears away what a killed one left.
@@ -152,3 +152,26 @@ def _can_swap_folder(destination: Path, old_files: list[Path]) -> bool:
 
 def _listing(folder: Path) -> list[Path]:
     return list(folder.glob("*"))
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Writes a file that is no image, whole or not at all."""
+    partial = path.with_name(f".eda-{uuid.uuid4().hex}.part")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def check_can_write(path: Path) -> None:
+    """Before hours of work, rather than after."""
+    blocked = unwritable_part(path.absolute().parent)
+    if path.is_dir() or blocked:
+        folder = blocked or path.absolute().parent
+        raise EdaError(f"cannot write {path}: it is a folder, or {folder} is not writable; choose another name")

@@ -1,7 +1,6 @@
 """A grey PNG, JPEG or TIFF as one slice of a scan."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -9,29 +8,32 @@ from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import LPS_TO_RAS
 from eda_cli.image import Image, Photo
 from eda_cli.io import picture
-from eda_cli.io.formats import PHOTO_FORMATS, format_of
+from eda_cli.io.formats import format_of
 from eda_cli.io.output import Output
-from eda_cli.io.source import Header, Source
+from eda_cli.io.source import Header, Record, Source
 from eda_cli.io.values import Scale, cast, finite_range, fits, rescale
 
 STORED_TYPES = ("uint8", "uint16")
 
 
 @dataclass(frozen=True)
-class _Origin:
+class _SliceHeader(Header):
     photo: Photo
     window: Scale | None
 
 
 def shape(source: Source) -> tuple[int, ...]:
+    """The size of each axis, from the header alone."""
     return (*picture.size(source.path), 1)
 
 
-def embedded_record(source: Source) -> dict[str, Any] | None:
+def embedded_record(source: Source) -> Record | None:
+    """The record inside the file, where eda put one."""
     return picture.embedded_record(source.path)
 
 
 def read(source: Source, window: tuple[float, float] | None = None) -> Image:
+    """The scan in real-world values."""
     photo = picture.read(source.path)
     if (photo.pixels != photo.pixels[..., :1]).any():
         raise UnsuitableError(f"{source.path} is a colour picture, not a scan; give a grey slice")
@@ -41,15 +43,15 @@ def read(source: Source, window: tuple[float, float] | None = None) -> Image:
     notes: tuple[str, ...] = ("a picture has no pixel size; 1 mm is assumed",)
     if scale and (stored.dtype == np.uint8 or scale.intercept > np.iinfo(np.int16).min):  # else it holds any CT
         notes += ("a picture stores values beyond its window at the window's ends; NIfTI output keeps them",)
-    header = Header(source, voxels.shape, LPS_TO_RAS, native=_Origin(photo, scale))
+    header = _SliceHeader(source, voxels.shape, LPS_TO_RAS, photo, scale)
     return Image(voxels, LPS_TO_RAS.copy(), slice_axis=2, notes=notes, header=header)
 
 
 def write(image: Image, output: Output) -> None:
+    """Stages the image's files, and seals their record."""
     voxels = image.voxels.reshape(image.voxels.shape[:3])
     values = np.squeeze(voxels, axis=max(axis for axis in range(3) if voxels.shape[axis] == 1)).T[..., None]
-    from_picture = output.is_result and image.header and image.header.source.format in PHOTO_FORMATS
-    origin = image.header.native if from_picture else None
+    origin = image.header if output.is_result and isinstance(image.header, _SliceHeader) else None
     if origin and origin.window:
         values = _into_window(values, origin, output)
     elif not output.is_result and values.dtype.kind == "f":
@@ -70,7 +72,7 @@ def _window_scale(level: float, width: float, dtype: np.dtype) -> Scale:
     return Scale(1.0 if width == steps + 1 else width / steps, level - width / 2)
 
 
-def _into_window(values: np.ndarray, origin: _Origin, output: Output) -> np.ndarray:
+def _into_window(values: np.ndarray, origin: _SliceHeader, output: Output) -> np.ndarray:
     """A window saturates by definition. The record says how many pixels it cut off."""
     assert origin.window
     stored = np.rint(origin.window.stored(values))
@@ -79,7 +81,7 @@ def _into_window(values: np.ndarray, origin: _Origin, output: Output) -> np.ndar
     return inside
 
 
-def _type_for(values: np.ndarray, origin: _Origin | None, output: Output) -> str:
+def _type_for(values: np.ndarray, origin: _SliceHeader | None, output: Output) -> str:
     """8 bits where the source had 8 and the values still fit; 16 otherwise."""
     source_type = origin.photo.pixels.dtype if origin else values.dtype
     prefers_bytes = source_type == np.uint8 or format_of(output.destination) == "jpeg"

@@ -2,12 +2,35 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+Record = dict[str, Any]
+"""A provenance record, as JSON holds it."""
+
 UNREADABLE = "unreadable"
 """The format of a folder that cannot be listed, and may hold any image."""
+
+
+class SliceStack(Protocol):
+    """The slices of a DICOM source, in order."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """(x, y, z) or (x, y, z, volume)."""
+
+    @property
+    def affine(self) -> np.ndarray:
+        """Voxel index to RAS+ millimetres."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why the slices make no image."""
+
+    @property
+    def no_affine(self) -> str | None:
+        """Why no single affine holds the slices' positions."""
 
 
 @dataclass(frozen=True)
@@ -32,17 +55,20 @@ class Source:
     problem: str | None = None
     """Why it cannot be read."""
     is_output: bool = False
-    stack: Any = field(default=None, repr=False, compare=False)
-    """For DICOM, the slices in order. Only `eda_cli.io` looks inside."""
+    stack: SliceStack | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Header:
-    """The `header` of an Image that was read from a file."""
+    """The `header` of an Image that was read from a file. A format adds its own metadata in a subclass."""
 
     source: Source
     shape: tuple[int, ...]
     affine: np.ndarray
-    native: Any = None
-    """The format's own metadata, which holds for this shape and affine only."""
-    seconds_per_volume: float | None = None
+    """The metadata holds for this shape and affine only."""
+    seconds_per_volume: float | None = field(default=None, kw_only=True)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """What the image was read from."""
+        return self.source.files

@@ -11,6 +11,7 @@ from eda_cli.io.guards import DEFLATE_RATIO, check_room, damaged
 
 
 def is_gzipped(path: Path) -> bool:
+    """By its name."""
     return path.suffix.lower() in (".gz", ".mgz")
 
 
@@ -21,6 +22,7 @@ def room_in(path: Path) -> int:
 
 @contextmanager
 def open_to_read(path: Path) -> Iterator[Any]:
+    """A stream of the file's uncompressed bytes."""
     with igzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
         yield stream
         while is_gzipped(path) and stream.read(2**20):  # the checksum is only tested at the very end

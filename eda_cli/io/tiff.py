@@ -9,10 +9,10 @@ import tifffile
 
 from eda_cli.errors import UnsuitableError
 from eda_cli.image import Photo
-from eda_cli.io.guards import DEFLATE_RATIO, MAX_PIXELS, check_room, check_size
-from eda_cli.io.hashing import hash_photo
+from eda_cli.io.guards import DEFLATE_RATIO, MAX_PIXELS, check_room, check_size, complaints_as_errors
 from eda_cli.io.output import Output
-from eda_cli.io.planes import PictureHeader, decode_with_opencv, interleaved, to_photo, turned
+from eda_cli.io.picture import PictureHeader, decode_with_opencv, interleaved, read_with_pillow, to_photo, turned
+from eda_cli.io.records import hash_photo
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _PREMULTIPLIED = 1
@@ -21,12 +21,13 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it logs what it goes
 
 
 def description(path: Path) -> str:
+    """The first page's ImageDescription."""
     with tifffile.TiffFile(path) as file:
         return str(file.pages.first.description)
 
 
-def read_if_deep(path: Path) -> Photo | None:
-    """Checks any TIFF, and reads one with more than 8 bits a sample."""
+def read(path: Path) -> Photo:
+    """The file's one picture, upright and at its full depth."""
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
         if (count := sum(not other.aspage().is_reduced for other in file.pages)) > 1:
@@ -35,13 +36,15 @@ def read_if_deep(path: Path) -> Photo | None:
         end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
         check_room(path, end, path.stat().st_size)
         if np.max(page.bitspersample) <= 8 and page.sampleformat == 1:
-            return None
+            with complaints_as_errors(path):
+                return read_with_pillow(path)
         check_room(path, page.nbytes, path.stat().st_size * DEFLATE_RATIO * 8)
         dpi = page.get_resolution(tifffile.RESUNIT.INCH) if page.resolutionunit > 1 else None
-        return to_photo(_deep_planes(page, path), PictureHeader(path, page.iccprofile, dpi=dpi))
+        return to_photo(_deep_planes(page, path), PictureHeader((path,), page.iccprofile, dpi=dpi))
 
 
-def write(photo: Photo, output: Output) -> None:
+def write(photo: Photo, header: PictureHeader, output: Output) -> None:
+    """Stages the image's files, and seals their record."""
     planes = interleaved(photo)
     tifffile.imwrite(
         output.staged(),
@@ -52,8 +55,8 @@ def write(photo: Photo, output: Output) -> None:
         compression="zlib",
         compressionargs={"level": 1},
         predictor=True,
-        iccprofile=photo.header.icc_profile,
-        resolution=photo.header.dpi,
+        iccprofile=header.icc_profile,
+        resolution=header.dpi,
         description=output.seal(hash_photo(photo)),
         metadata=None,
     )

@@ -30,6 +30,7 @@ class Scale(NamedTuple):
 
 
 def fits(low: float, high: float, dtype: np.dtype | str) -> bool:
+    """Whether the integer type holds this range."""
     limits = np.iinfo(dtype)
     return bool(limits.min <= low and high <= limits.max)
 
@@ -71,6 +72,7 @@ def as_voxels(values: np.ndarray, path: Path) -> np.ndarray:
 
 
 def check_dtype(dtype: str | None, supported: Collection[str], destination: Path) -> None:
+    """Refuses a type that the format cannot store."""
     if dtype is not None and dtype not in supported:
         raise EdaError(f"{destination} cannot store {dtype}; choose a --dtype among {', '.join(supported)}")
 
@@ -90,6 +92,7 @@ def cast(values: np.ndarray, dtype: np.dtype | str, destination: Path) -> np.nda
 
 
 def finite_range(values: np.ndarray, destination: Path) -> tuple[float, float]:
+    """The lowest and highest value. NaN and infinity are refused."""
     low, high = float(values.min()), float(values.max())
     if not np.isfinite([low, high]).all():
         raise EdaError(f"cannot write {destination}: integers cannot hold NaN or infinity; write float32 to .nii.gz")

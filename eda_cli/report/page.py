@@ -8,8 +8,8 @@ import jinja2
 import numpy as np
 
 from eda_cli.errors import EdaError
+from eda_cli.io import check_can_write, replace_file
 from eda_cli.io.guards import exists_already, reading
-from eda_cli.io.plain_files import check_can_write, replace_file
 from eda_cli.jobs.job import Job, Outcome
 from eda_cli.jobs.paths import real
 from eda_cli.report.drawing import MARKER

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from eda_cli import catalog
 from eda_cli.errors import EdaError
-from eda_cli.io.plain_files import replace_file
+from eda_cli.io import replace_file
 
 FORMAT_VERSION = 1
 CHECKPOINT_FILE = "checkpoint.safetensors"

@@ -11,7 +11,7 @@ from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned
 from eda_cli.image import Image, Photo, first_volume
-from eda_cli.io.cases import cases_in
+from eda_cli.io import cases_in
 from eda_cli.jobs.loading import check_mask_aspect
 from eda_cli.tasks.model import Model
 from eda_cli.training.objective import Item, Objective

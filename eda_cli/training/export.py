@@ -8,7 +8,7 @@ import numpy as np
 import safetensors.torch
 
 from eda_cli import catalog
-from eda_cli.io.plain_files import replace_file
+from eda_cli.io import replace_file
 from eda_cli.training.checkpoint import Run
 from eda_cli.training.recipe import Recipe
 

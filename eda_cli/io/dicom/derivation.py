@@ -1,16 +1,19 @@
-"""The attributes that make a copy of a slice part of a new, derived series."""
+"""The attributes that make a copy of a classic or enhanced image part of a new, derived series."""
 
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+import numpy as np
 from pydicom import uid
 from pydicom.charset import convert_encodings, encode_string
 from pydicom.dataset import Dataset
 
 from eda_cli.io.dicom import tags
+from eda_cli.io.dicom.frames import Frame, frame_type_group, group_lookup
 from eda_cli.io.dicom.instance import Instance
 from eda_cli.io.output import DICOM_MARKER
+from eda_cli.io.values import Scale
 from eda_cli.version import __version__
 
 STALE = """SmallestImagePixelValue LargestImagePixelValue SmallestPixelValueInSeries LargestPixelValueInSeries
@@ -30,13 +33,26 @@ _SERIES_NUMBER_OFFSET = 1000
 _ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 _MAYBE_LOSSY = (uid.JPEG2000, uid.HTJ2K)
 
+_PHILIPS_SCALING = {"Philips MR Imaging DD 001": (0x0D, 0x0E), "Philips MR Imaging DD 005": (0x09, 0x0A)}
+
+# Validators accept these only in an ORIGINAL image. They stay in the source, which each frame refers to.
+_ORIGINAL_ONLY = """PulseSequenceName MRAcquisitionType EchoPulseSequence MultipleSpinEcho MultiPlanarExcitation
+    PhaseContrast VelocityEncodingAcquisitionSequence TimeOfFlightContrast ArterialSpinLabelingContrast
+    SteadyStatePulseSequence EchoPlanarPulseSequence SaturationRecovery SpectrallySelectedSuppression OversamplingPhase
+    GeometryOfKSpaceTraversal RectilinearPhaseEncodeReordering SegmentedKSpaceTraversal CoverageOfKSpace
+    NumberOfKSpaceTrajectories BulkMotionCompensationTechnique BulkMotionSignalSource"""
+_SUMMARIES = "ComplexImageComponent AcquisitionContrast PixelPresentation VolumetricProperties"
+
 
 def new_uid() -> uid.UID:
+    """A UID made from a random UUID."""
     return uid.generate_uid(prefix=None)
 
 
 @dataclass(frozen=True)
 class Derivation:
+    """What all files of one derived series share."""
+
     description: str
     record: str
     series_uid: str = field(default_factory=new_uid)
@@ -50,6 +66,7 @@ class Derivation:
 
 
 def series_attributes(source: Dataset, instance: Instance, derivation: Derivation) -> Dataset:
+    """The attributes that change alike in each file of the series."""
     changes = Dataset()
     if "SpecificCharacterSet" in source:
         changes.SpecificCharacterSet = source.SpecificCharacterSet
@@ -73,11 +90,13 @@ def series_attributes(source: Dataset, instance: Instance, derivation: Derivatio
 
 
 def sop_class(instance: Instance) -> str:
+    """The source's SOP class, or its modality's if it has lost that."""
     by_modality = uid.CTImageStorage if instance.series.modality == "CT" else uid.MRImageStorage
     return instance.sop_class or by_modality
 
 
 def reference_to(instance: Instance) -> Dataset:
+    """A sequence item that names the file."""
     item = Dataset()
     item.ReferencedSOPClassUID = sop_class(instance)
     item.ReferencedSOPInstanceUID = instance.sop_uid
@@ -85,6 +104,7 @@ def reference_to(instance: Instance) -> Dataset:
 
 
 def source_image(instance: Instance) -> Dataset:
+    """An item of SourceImageSequence."""
     item = reference_to(instance)
     item.PurposeOfReferenceCodeSequence = [code("121322", "DCM", "Source image for image processing operation")]
     item.SpatialLocationsPreserved = "YES"
@@ -92,6 +112,7 @@ def source_image(instance: Instance) -> Dataset:
 
 
 def code(value: str, scheme: str, meaning: str) -> Dataset:
+    """An item of a code sequence."""
     item = Dataset()
     item.CodeValue, item.CodingSchemeDesignator, item.CodeMeaning = value, scheme, meaning
     return item
@@ -122,3 +143,114 @@ def _equipment(derivation: Derivation) -> Dataset:
     item.ContributionDescription = derivation.description
     item.PurposeOfReferenceCodeSequence = [code("109102", "DCM", "Processing Equipment")]
     return item
+
+
+def pixel_attributes(frame: Frame, scale: Scale, dtype: np.dtype) -> Dataset:
+    """The attributes that say how the new pixels are stored."""
+    changes = Dataset()
+    changes.BitsAllocated, changes.BitsStored, changes.HighBit = 16, 16, 15
+    changes.PixelRepresentation = int(dtype.kind == "i")
+    for keyword, value in zip(("PixelPaddingValue", "PixelPaddingRangeLimit"), frame.instance.padding, strict=False):
+        changes.add_new(
+            keyword, "SS" if dtype.kind == "i" else "US", round(float(scale.stored(frame.scale.real(value))))
+        )
+    return changes
+
+
+def changes_meaning(frame: Frame, scale: Scale, dtype: np.dtype) -> bool:
+    """Whether a stored number means something else than it did in the source."""
+    return scale != frame.scale or frame.instance.is_signed != (dtype.kind == "i")
+
+
+def set_rescale(holder: Dataset, scale: Scale, modality: str) -> None:
+    """States the rescale in `holder`."""
+    holder.RescaleSlope, holder.RescaleIntercept = map(decimal_string, scale)
+    if not holder.get("RescaleType"):
+        holder.RescaleType = "HU" if modality == "CT" else "US"
+
+
+def drop_value_mappings(holder: Dataset) -> None:
+    """These map stored numbers, not rescaled ones, to physical units, and would now give wrong values."""
+    holder.pop("RealWorldValueMappingSequence", None)
+    for creator, offsets in _PHILIPS_SCALING.items():
+        if creator in holder.private_creators(0x2005):
+            block = holder.private_block(0x2005, creator)
+            for offset in offsets:
+                holder.pop(block.get_tag(offset), None)
+    for element in holder.group_dataset(0x2005):
+        for item in element.value if element.VR == "SQ" else ():
+            drop_value_mappings(item)
+
+
+def decimal_string(value: float) -> str:
+    """The shortest text for the value, or the closest that fits DICOM's 16 characters."""
+    texts = (f"{value:.{digits}g}" for digits in range(15, 0, -1))
+    return next(text for text in texts if len(text) <= 16)
+
+
+def derive_enhanced(
+    dataset: Dataset, frames: dict[int, tuple[Frame, Scale]], dtype: np.dtype, explanation: str
+) -> None:
+    """Keeps only `frames`, which gives each index its new scale, and marks them as derived."""
+    items = [dataset.PerFrameFunctionalGroupsSequence[index] for index in frames]
+    shared = tags.first_item(dataset, "SharedFunctionalGroupsSequence") or Dataset()
+    shared.pop("DerivationImageSequence", None)
+    for item, (frame, scale) in zip(items, frames.values(), strict=True):
+        _derive_frame(dataset, item, frame, explanation)
+        if changes_meaning(frame, scale, dtype):
+            drop_value_mappings(item)
+            drop_value_mappings(shared)
+        if scale != frame.scale:
+            holder = shared if "PixelValueTransformationSequence" in shared else item
+            holder.PixelValueTransformationSequence = holder.get("PixelValueTransformationSequence") or [Dataset()]
+            set_rescale(holder.PixelValueTransformationSequence[0], scale, frame.instance.series.modality)
+    instance = next(iter(frames.values()))[0].instance
+    if len(items) < instance.shape[0]:
+        dataset.PerFrameFunctionalGroupsSequence, dataset.NumberOfFrames = items, len(items)
+        _summarise(dataset, frame_type_group(dataset, group_lookup(dataset, items[0])))
+        _renumber_dimensions(items)
+    if instance.sop_uid:
+        dataset.SourceImageEvidenceSequence = [_evidence(instance)]
+    for keyword in _ORIGINAL_ONLY.split():
+        dataset.pop(keyword, None)
+
+
+def _derive_frame(dataset: Dataset, item: Dataset, frame: Frame, explanation: str) -> None:
+    typed = frame_type_group(dataset, group_lookup(dataset, item))
+    if frame_type := tags.values(typed, "FrameType"):
+        typed.FrameType = ["DERIVED", *frame_type[1:]]
+    step = Dataset()
+    step.DerivationDescription = explanation
+    step.DerivationCodeSequence = [code("RESTORATION", "99EDA", "Image restoration")]
+    step.SourceImageSequence = [source_image(frame.instance)] if frame.instance.sop_uid else []
+    for reference in step.SourceImageSequence:
+        reference.ReferencedFrameNumber = frame.index + 1
+    item.DerivationImageSequence = [step]
+
+
+def _summarise(dataset: Dataset, typed: Dataset) -> None:
+    """The frames that are left are of one kind, so the image is no longer MIXED."""
+    if frame_type := tags.values(typed, "FrameType"):
+        dataset.ImageType = list(frame_type)
+    for keyword in _SUMMARIES.split():
+        if dataset.get(keyword) == "MIXED" and keyword in typed:
+            dataset[keyword].value = typed[keyword].value
+
+
+def _renumber_dimensions(items: list[Dataset]) -> None:
+    """Each dimension's index must count up from 1."""
+    contents = [tags.first_item(item, "FrameContentSequence") or Dataset() for item in items]
+    indices = [tags.values(content, "DimensionIndexValues") for content in contents]
+    if all(indices):
+        ranks = [np.unique(dimension, return_inverse=True)[1] + 1 for dimension in zip(*indices, strict=False)]
+        for content, values in zip(contents, np.transpose(ranks).tolist(), strict=True):
+            content.DimensionIndexValues = values
+
+
+def _evidence(instance: Instance) -> Dataset:
+    series, study = Dataset(), Dataset()
+    series.SeriesInstanceUID = instance.series.uid
+    series.ReferencedSOPSequence = [reference_to(instance)]
+    study.StudyInstanceUID = instance.series.study_uid
+    study.ReferencedSeriesSequence = [series]
+    return study

@@ -44,6 +44,8 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Instance:
+    """What a file's header says of the whole file."""
+
     path: Path
     stamp: tuple[int, int]
     """Size and modification time."""
@@ -79,15 +81,18 @@ class Instance:
 
 
 def read_header(path: Path) -> Dataset:
+    """The file's attributes. Long values, such as the pixels, load on first use."""
     return pydicom.dcmread(path, force=True, defer_size=1024)
 
 
 def sop_class_of(dataset: Dataset) -> uid.UID:
+    """The SOP class; empty if the file does not say."""
     found = tags.values(dataset, "SOPClassUID") or tags.values(dataset.file_meta, "MediaStorageSOPClassUID")
     return found[0] if found else uid.UID("")
 
 
 def series_of(dataset: Dataset, path: Path) -> Series:
+    """The series that the file claims."""
     series_uid, number = tags.text(dataset, "SeriesInstanceUID"), tags.hint(dataset, "SeriesNumber")
     return Series(
         patient=(tags.text(dataset, "PatientID"), tags.text(dataset, "PatientName")),
@@ -108,6 +113,7 @@ def is_non_image(dataset: Dataset) -> bool:
 
 
 def instance_of(dataset: Dataset, path: Path) -> Instance:
+    """Describes the file, and refuses one whose pixels cannot be what it claims."""
     pixels = dataset.get_item(PIXEL_DATA, keep_deferred=True)
     if not isinstance(pixels, RawDataElement):
         raise damaged(path, "it has no pixel data")

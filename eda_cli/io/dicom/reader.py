@@ -1,33 +1,46 @@
-"""Reading a stack as one image in real-world values."""
+"""Reading a stack as one image in real-world values, from any transfer syntax."""
 
-from typing import Any
+import math
+import struct
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+from pydicom.encaps import generate_frames
+from pydicom.pixels import get_decoder, pixel_array
 
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import is_sheared
 from eda_cli.image import Image
 from eda_cli.io.dicom import tags
-from eda_cli.io.dicom.decode import decode
-from eda_cli.io.dicom.instance import read_header
+from eda_cli.io.dicom.instance import Instance, read_header
 from eda_cli.io.dicom.stack import Stack
-from eda_cli.io.dicom.storage import real_type, to_real
-from eda_cli.io.guards import check_size
-from eda_cli.io.sidecar import parse_record
-from eda_cli.io.source import Header, Source
+from eda_cli.io.guards import check_room, check_size, complaints_as_errors, damaged, last_line, reading
+from eda_cli.io.records import parse_record
+from eda_cli.io.source import Header, Record, Source
+from eda_cli.io.values import Scale, fits, shift_int16
+
+_END_OF_IMAGE = b"\xff\xd9"
+_RLE_RATIO = 64
 
 
 def shape(source: Source) -> tuple[int, ...]:
-    return _stack_of(source).shape
+    """The size of each axis, from the header alone."""
+    return stack_of(source).shape
 
 
-def embedded_record(source: Source) -> dict[str, Any] | None:
+def embedded_record(source: Source) -> Record | None:
+    """The record inside the file, where eda put one."""
     element = read_header(source.files[0]).get(tags.RECORD_TAG)
     return None if element is None else parse_record(element.value)
 
 
 def read(source: Source) -> Image:
-    stack = _stack_of(source)
+    """The scan in real-world values."""
+    stack = stack_of(source)
     check_size(source.path, stack.shape)
     stored = _stored_slices(stack, source)
     scales = [frame.scale for frame in stack.frames]
@@ -44,9 +57,10 @@ def read(source: Source) -> Image:
     return Image(voxels, stack.affine.copy(), slice_axis=2, padding=_padding(stack), notes=_notes(stack), header=header)
 
 
-def _stack_of(source: Source) -> Stack:
-    stack: Stack | None = source.stack
-    if stack is None:
+def stack_of(source: Source) -> Stack:
+    """The source's stack, which must be sound."""
+    stack = source.stack
+    if not isinstance(stack, Stack):
         raise UnsuitableError(f"{source.path} is {source.unsuitable}; give a CT or MR series")
     if stack.problem:
         raise EdaError(stack.problem)
@@ -78,3 +92,83 @@ def _notes(stack: Stack) -> tuple[str, ...]:
     if stack.no_affine:
         return (f"{stack.no_affine}; only DICOM output can keep that",)
     return ("the gantry is tilted, so the grid is sheared",) if is_sheared(stack.affine) else ()
+
+
+def real_type(stored_type: np.dtype, scales: Sequence[Scale], ranges: Sequence[Sequence[float]]) -> np.dtype:
+    """One type for the real values of all slices, given the lowest and highest stored value of each."""
+    if set(scales) == {Scale()}:
+        return stored_type
+    if not all(scale.is_whole for scale in set(scales)):
+        return np.dtype(np.float32)
+    slopes, intercepts = np.transpose(scales)
+    ends = np.transpose(ranges) * slopes + intercepts
+    return np.dtype(np.int16 if fits(ends.min(), ends.max(), "int16") else np.float32)
+
+
+def to_real(stored: np.ndarray, scale: Scale, dtype: np.dtype) -> np.ndarray:
+    """Stored values as real ones of type `dtype`."""
+    if scale == Scale():
+        return stored.astype(dtype, copy=False)
+    return shift_int16(stored, scale) if dtype == np.int16 else scale.real(stored).astype(dtype)
+
+
+def decode(instance: Instance) -> np.ndarray:
+    """(frame, row, column), before any rescale."""
+    with reading(instance.path):
+        instance.check_unchanged()
+        return _decode(instance) if instance.plain_offset is None else _read_plain(instance, instance.plain_offset)
+
+
+def _read_plain(instance: Instance, offset: int) -> np.ndarray:
+    """Most files need no decoder, and this saves parsing their header again."""
+    dtype = "<i2" if instance.is_signed else "<u2"
+    pixels = np.fromfile(instance.path, dtype, math.prod(instance.shape), offset=offset).reshape(instance.shape)
+    if (unused := 16 - instance.bits_stored) > 0:  # these bits can hold an overlay, or anything
+        pixels <<= unused
+        pixels >>= unused
+    return pixels
+
+
+def _decode(instance: Instance) -> np.ndarray:
+    dataset = pydicom.dcmread(instance.path, force=True)
+    syntax = dataset.file_meta.TransferSyntaxUID = instance.syntax
+    _check_decoder(instance, dataset)
+    if syntax.is_encapsulated:
+        _check_streams(instance, dataset)
+    # gdcm prints to stderr about a damaged stream, where Pillow raises.
+    plugin = "pillow" if syntax in (uid.JPEG2000Lossless, uid.JPEG2000, uid.JPEGBaseline8Bit) else ""
+    try:
+        with complaints_as_errors(instance.path) if syntax in uid.JPEGTransferSyntaxes else nullcontext():
+            pixels = pixel_array(dataset, raw=True, decoding_plugin=plugin)
+    except RuntimeError as error:
+        raise damaged(instance.path, f"its pixels cannot be decoded: {last_line(error)}") from error
+    return pixels.reshape(instance.shape).astype(pixels.dtype.newbyteorder("="), copy=False)
+
+
+def _check_decoder(instance: Instance, dataset: Dataset) -> None:
+    syntax = instance.syntax
+    try:
+        plugins = get_decoder(syntax).available_plugins
+    except NotImplementedError:
+        raise EdaError(f"{instance.path} uses {syntax.name}, which eda cannot decode; export it uncompressed") from None
+    needs_libjpeg = syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8 and "pylibjpeg" not in plugins
+    if needs_libjpeg or (syntax.is_compressed and not plugins):
+        package = "pylibjpeg-openjpeg" if syntax in uid.JPEG2000TransferSyntaxes else "pylibjpeg-libjpeg"
+        raise EdaError(
+            f"{instance.path} uses {syntax.name}; install pylibjpeg and {package}, or export it uncompressed"
+        )
+
+
+def _check_streams(instance: Instance, dataset: Dataset) -> None:
+    """Decoders take memory by the header's size, and fill in for a stream that ends early."""
+    frames, rows, columns = instance.shape
+    if instance.syntax == uid.RLELossless:
+        check_room(instance.path, frames * rows * columns, len(dataset.PixelData) * _RLE_RATIO)
+        return
+    is_jpeg2000 = instance.syntax in uid.JPEG2000TransferSyntaxes
+    size = struct.pack(">II", columns, rows) if is_jpeg2000 else struct.pack(">HH", rows, columns)
+    streams = list(generate_frames(dataset.PixelData, number_of_frames=frames))
+    if len(streams) != frames or not all(size in stream[: 2**16] for stream in streams):
+        raise damaged(instance.path, "its compressed pixels do not have the size that its header gives")
+    if not all(_END_OF_IMAGE in stream.rstrip(b"\0")[-16:] for stream in streams):
+        raise damaged(instance.path, "its compressed pixels end early")

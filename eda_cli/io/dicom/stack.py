@@ -1,7 +1,7 @@
 """Sorting the frames of one series into stacks, by geometry and never by name."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
@@ -10,16 +10,22 @@ from typing import TypeVar
 import numpy as np
 
 from eda_cli.geometry import LPS_TO_RAS
-from eda_cli.io.dicom import positions
 from eda_cli.io.dicom.frames import Frame
 from eda_cli.io.dicom.instance import Instance
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
 
+SAME_PLACE = 0.02
+"""In millimetres."""
+_ROUNDING = 0.11
+"""Some scanners round positions to a tenth of a millimetre."""
+
 
 @dataclass(frozen=True, eq=False)
 class Stack:
+    """Parallel slices that make one 3-D or 4-D image."""
+
     frames: list[Frame]
     """Slice by slice, then volume by volume."""
     volumes: int = 1
@@ -40,6 +46,7 @@ class Stack:
 
 
 def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items under each key, in their order."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -93,7 +100,7 @@ def _planes(frames: list[Frame]) -> list[list[Frame]]:
     """The frames that lie in each plane, in order along the normal."""
     distances = np.array([frame.position for frame in frames]) @ _axes(frames[0])[2]
     order = np.argsort(distances, kind="stable")
-    starts = np.flatnonzero(np.diff(distances[order]) > positions.SAME_PLACE) + 1
+    starts = np.flatnonzero(np.diff(distances[order]) > SAME_PLACE) + 1
     return [[frames[index] for index in plane] for plane in np.split(order, starts)]
 
 
@@ -120,7 +127,7 @@ def _whole_or_by_acquisition(frames: list[Frame]) -> list[Stack]:
     ranges = [np.array([part.frames[0].position, part.frames[-1].position]) @ normal for part in parts]
     overlap = any(first[0] <= second[0] < first[1] for first, second in permutations(ranges, 2))
     # A scan that shares an end with another may just be that one again, less some slices.
-    share_an_end = any(np.diff(np.sort(ends)).min() <= positions.SAME_PLACE for ends in np.transpose(ranges))
+    share_an_end = any(np.diff(np.sort(ends)).min() <= SAME_PLACE for ends in np.transpose(ranges))
     return parts if overlap and not share_an_end else [whole]
 
 
@@ -142,19 +149,19 @@ def _assemble(frames: list[Frame]) -> Stack:
 
     points, axes = np.array([frame.position for frame in volumes[0]]), _axes(volumes[0][0])
     distances = points @ axes[2]
-    is_even = positions.is_even(points)
+    is_even = _is_even(points)
     return Stack(
         frames=[frame for volume in volumes for frame in volume],
         volumes=len(volumes),
         affine=_affine(volumes[0][0], points),
-        no_affine=None if is_even else positions.describe_steps(distances),
+        no_affine=None if is_even else _describe_steps(distances),
         problem=None if is_even else _spacing_problem(distances, volumes[0]),
     )
 
 
 def _spacing_problem(distances: np.ndarray, frames: list[Frame]) -> str | None:
     steps = np.diff(distances)
-    if (gap := positions.find_gap(distances, [frame.number for frame in frames])) is None:
+    if (gap := _find_gap(distances, [frame.number for frame in frames])) is None:
         return None
     return (
         f"slices are missing: there is a gap of {steps[gap]:.4g} mm after slice {gap + 1} of {len(frames)}, "
@@ -168,6 +175,52 @@ def _affine(first: Frame, points: np.ndarray) -> np.ndarray:
     affine[:3, 0] = axes[0] * between_columns
     affine[:3, 1] = axes[1] * between_rows
     # The step between positions, not the normal: a tilted gantry shears the grid.
-    affine[:3, 2] = positions.mean_step(points) if len(points) > 1 else axes[2] * first.thickness
+    affine[:3, 2] = _mean_step(points) if len(points) > 1 else axes[2] * first.thickness
     affine[:3, 3] = points[0]
     return LPS_TO_RAS @ affine
+
+
+def _mean_step(positions: np.ndarray) -> np.ndarray:
+    return (positions[-1] - positions[0]) / (len(positions) - 1)
+
+
+def _is_even(positions: np.ndarray) -> bool:
+    """Whether one affine holds these positions, which may be points or distances."""
+    if len(positions) < 3:
+        return True
+    step = float(np.linalg.norm(_mean_step(positions)))
+    tolerance = max(0.02 * step, min(_ROUNDING, 0.2 * step))
+    return bool(np.abs(positions - np.linspace(positions[0], positions[-1], len(positions))).max() <= tolerance)
+
+
+def _find_gap(distances: np.ndarray, numbers: Sequence[float | None]) -> int | None:
+    """The index of a step in which slices are missing; None if the scanner itself chose these steps."""
+    steps = np.diff(distances)
+    if len(steps) < 2:
+        return None
+    usual = float(np.sort(steps)[(len(steps) - 1) // 2])
+    multiples = steps / usual
+    is_multiple = _is_whole(multiples) & (multiples > 1.5)
+    is_usual = np.abs(multiples - 1) < 0.15
+
+    jumps = np.diff(np.array(numbers, float))  # None becomes NaN, which fails both tests
+    if (jumps > 0).all() or (jumps < 0).all():
+        jumps = np.abs(jumps)
+        # Consecutive numbers vouch for uneven steps, but not for one hole in a regular run: files get renumbered.
+        is_between_usual = np.r_[False, is_usual[:-1]] & np.r_[is_usual[1:], False]
+        missing = ((jumps > jumps.min()) & (steps > 1.2 * steps.min())) | (is_multiple & is_between_usual)
+    else:
+        missing = is_multiple | (_is_whole(steps / steps.min()).all() & (steps > 1.5 * steps.min()))
+    missing |= multiples > 10
+    return int(np.flatnonzero(missing)[0]) if missing.any() else None
+
+
+def _is_whole(ratios: np.ndarray) -> np.ndarray:
+    return np.abs(ratios - np.rint(ratios)) < 0.15
+
+
+def _describe_steps(distances: np.ndarray) -> str:
+    steps = np.diff(distances)
+    if _is_even(distances):
+        return "the slices do not lie on one straight line"
+    return f"the slice spacing is uneven ({steps.min():.3g} to {steps.max():.3g} mm)"

@@ -30,10 +30,12 @@ def text(dataset: Dataset, key: str | int) -> str:
 
 
 def terms(dataset: Dataset, keyword: str) -> tuple[str, ...]:
+    """The values of a coded attribute, in upper case."""
     return tuple(str(term).strip().upper() for term in values(dataset, keyword))
 
 
 def numbers(dataset: Dataset, key: str | int) -> tuple[float, ...]:
+    """The values of a numeric attribute."""
     return tuple(map(float, values(dataset, key)))
 
 
@@ -46,6 +48,7 @@ def hint(dataset: Dataset, key: str | int) -> float | None:
 
 
 def first_item(dataset: Dataset, keyword: str) -> Dataset | None:
+    """The first item of a sequence, if it has one."""
     tag = tag_of(keyword)
     return dataset[tag].value[0] if tag in dataset and dataset[tag].value else None
 

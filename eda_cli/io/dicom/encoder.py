@@ -25,6 +25,8 @@ _WORD_SIZES = {"OW": 2, "OF": 4, "OL": 4, "OD": 8, "OV": 8}
 
 
 class Encoder:
+    """Encodes the files of one series."""
+
     def __init__(self) -> None:
         self._previous: dict[int, tuple[Any, bytes]] = {}
 
@@ -77,6 +79,7 @@ def copied_elements(header: bytes, layout: np.ndarray) -> Elements | None:
 
 
 def sequence_of_one(tag: BaseTag, item: Elements) -> bytes:
+    """An encoded sequence with this item."""
     content = b"".join(item[key] for key in sorted(item))
     value = b"\xfe\xff\x00\xe0" + len(content).to_bytes(4, "little") + content
     return encode(RawDataElement(tag, "SQ", len(value), value, 0, False, True))
@@ -88,6 +91,7 @@ def _is_kept(tag: int) -> bool:
 
 
 def encode(element: DataElement | RawDataElement, character_set: Any = None) -> bytes:
+    """One element, with its tag and length."""
     buffer = DicomBytesIO()
     buffer.is_little_endian, buffer.is_implicit_VR = True, False
     write_data_element(buffer, element, character_set)

@@ -16,7 +16,7 @@ from PIL import ImageCms, ImageOps
 from eda_cli import io, provenance
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.image import Image, Photo
-from eda_cli.io.read import embedded_record
+from eda_cli.io import embedded_record
 from tests.builders import load, only_source, ramp, record, save
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()

@@ -1,20 +1,59 @@
-"""Writing an image, whatever its format, and refusing early what cannot be written."""
+"""Reading and writing an image, whatever its format, and refusing early what cannot be written."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from eda_cli.errors import EdaError
+from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.geometry import is_invertible
 from eda_cli.image import Image, Photo
-from eda_cli.io.discover import find_sources
+from eda_cli.io.discovery import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, rival_headers, scan_module
-from eda_cli.io.guards import reading, unwritable_part, writing
+from eda_cli.io.guards import damaged, reading, unwritable_part, writing
 from eda_cli.io.output import publishing
-from eda_cli.io.sidecar import output_files, sidecar_of
-from eda_cli.io.source import Header, Source
+from eda_cli.io.records import output_files, sidecar_of
+from eda_cli.io.source import Header, Record, Source
 from eda_cli.io.values import check_dtype
+
+
+def read_image(source: Source, *, window: tuple[float, float] | None = None) -> Image:
+    """A scan in real-world values. `window` is the (level, width) in HU that a grey picture's range stands for."""
+    if source.problem:
+        raise EdaError(source.problem)
+    if window and source.format not in PHOTO_FORMATS:
+        raise EdaError(f"--window is for pictures such as PNG, and {source.path} has its own units; leave it out")
+    with reading(source.path):
+        if window:
+            from eda_cli.io import picture_slice
+
+            image = picture_slice.read(source, window)
+        else:
+            image = scan_module(source.format).read(source)
+    if not is_invertible(image.affine):
+        raise damaged(source.path, "its voxel sizes or directions are zero or not finite")
+    return image
+
+
+def read_photo(source: Source) -> Photo:
+    """A photo, turned the way that viewers display it."""
+    from eda_cli.io import picture
+
+    if source.format not in PHOTO_FORMATS:
+        raise UnsuitableError(f"{source.path} is a {source.format} scan, not a photo; give a PNG, JPEG or TIFF file")
+    if source.problem:
+        raise EdaError(source.problem)
+    with reading(source.path):
+        return picture.read(source.path)
+
+
+def voxel_count(source: Source) -> int:
+    """From the header alone."""
+    if source.problem:
+        raise EdaError(source.problem)
+    with reading(source.path):
+        return math.prod(map(int, scan_module(source.format).shape(source)))
 
 
 def check_writable(like: Source, destination: Path, dtype: str | None) -> None:
@@ -31,16 +70,17 @@ def write_image(
     destination: Path,
     *,
     dtype: str | None = None,
-    record: dict[str, Any],
+    record: Record,
     description: str,
     overwrite: bool,
 ) -> None:
     """Writes the image and its record. A destination without an image extension is a DICOM series' folder."""
-    inputs = image.header.source.files if image.header else ()
+    inputs = image.header.files if image.header else ()
     voxels = np.asfortranarray(image.voxels, np.uint8 if image.voxels.dtype == bool else None)  # as files store them
-    image = replace(image, voxels=voxels, header=_header_if_valid(image))
+    header = _header_if_valid(image)
+    image = replace(image, voxels=voxels, header=header)
     format = format_of(destination) or "dicom"
-    _check_format(image.header.source if image.header else None, destination, dtype)
+    _check_format(header.source if header else None, destination, dtype)
     if format in PHOTO_FORMATS:
         _check_single_slice(image.voxels.shape, destination)
     _check_place(destination, inputs)
@@ -49,21 +89,22 @@ def write_image(
         scan_module(format).write(image, output)
 
 
-def write_photo(photo: Photo, destination: Path, *, record: dict[str, Any], overwrite: bool) -> None:
+def write_photo(photo: Photo, destination: Path, *, record: Record, overwrite: bool) -> None:
+    """Writes the photo and its record."""
     from eda_cli.io import picture
 
     if format_of(destination) not in PHOTO_FORMATS:
         raise EdaError(f"cannot write a photo to {destination}; choose a name that ends in .png, .jpg or .tif")
-    _check_place(destination, (photo.header.path,) if photo.header else ())
+    _check_place(destination, photo.header.files if photo.header else ())
     with publishing(destination, 1, record, overwrite) as output:
         picture.write(photo, output)
 
 
 def _header_if_valid(image: Image) -> Header | None:
     """A header describes the grid that it was read with, and would misplace any other."""
-    header: Header | None = image.header
-    if header and header.shape[:3] == image.voxels.shape[:3] and np.array_equal(header.affine, image.affine):
-        return header
+    header = image.header
+    if isinstance(header, Header) and header.shape[:3] == image.voxels.shape[:3]:
+        return header if np.array_equal(header.affine, image.affine) else None
     return None
 
 
