@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -16,6 +16,30 @@ class FileHeader(Protocol):
     @property
     def files(self) -> tuple[Path, ...]:
         """What the image was read from."""
+
+
+VolumeKind = Literal["water", "fat", "in-phase", "opposed-phase", "m0", "control", "label"]
+"""A Dixon image, or a part of an arterial spin labelling series."""
+
+
+@dataclass(frozen=True)
+class Volume:
+    """What a file says of one volume of an image. None wherever it is silent."""
+
+    b_value: float | None = None
+    """In s/mm²."""
+    echo_time: float | None = None
+    """In milliseconds, like `inversion_time`."""
+    inversion_time: float | None = None
+    flip_angle: float | None = None
+    """In degrees."""
+    time_point: int | None = None
+    """The scanner's number for the temporal position."""
+    seconds: float | None = None
+    """From the start of the image's earliest volume to the start of this one."""
+    kind: VolumeKind | None = None
+    has_contrast: bool | None = None
+    """Whether a contrast agent was given. Scanners often state it for a whole series, early volumes included."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +58,8 @@ class Image:
     """What the reader noticed and the user should hear."""
     header: FileHeader | None = None
     """The format's own metadata. Only `eda_cli.io` looks inside."""
+    volumes: tuple[Volume, ...] = ()
+    """One for each volume, that of a 3-D image included; empty if the format does not describe them."""
 
     @property
     def spacing(self) -> tuple[float, float, float]:
