@@ -7,7 +7,8 @@ import torch
 
 import eda_cli
 from eda_cli import Settings
-from eda_cli.simulation import cases, phantoms
+from eda_cli.tasks.bfc.physics import bias_case, head_scan
+from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
 
 GPU, CPU = Settings(device="cuda"), Settings(device="cpu", precision="float32")
 SLICES = 256
@@ -18,7 +19,7 @@ def median_seconds(call, repeat):
 
 
 def bfc(rng):
-    case = cases.bias_case(rng, phantoms.head_scan(rng, (181, 217, 181)), ["smooth"])
+    case = bias_case(rng, head_scan(rng, (181, 217, 181)), ["smooth"])
     scan = case.degraded.numpy()
     seconds = median_seconds(lambda: eda_cli.bfc(scan, np.eye(4), settings=GPU), 30)
     gpu, cpu = (eda_cli.bfc(scan, np.eye(4), settings=settings).field for settings in (GPU, CPU))
@@ -26,7 +27,7 @@ def bfc(rng):
 
 
 def mar(rng):
-    case = cases.metal_case(rng, phantoms.pelvis_slice(rng, 512)[None], 0.75, 1, ["screws"])
+    case = metal_case(rng, pelvis_slice(rng, 512)[None], 0.75, 1, ["screws"])
     scan, affine = case.degraded.round().short().numpy().repeat(SLICES, 0).T, np.diag([0.75, 0.75, 1, 1])
     seconds = median_seconds(lambda: eda_cli.mar(scan, affine, settings=GPU), 3)
     gpu, cpu = (eda_cli.mar(scan[..., :1], affine, settings=settings).voxels for settings in (GPU, CPU))

@@ -13,8 +13,8 @@ from scipy import ndimage
 
 import eda_cli
 from eda_cli import io
-from eda_cli.evaluation.measures import psnr
-from eda_cli.simulation.teeth import with_teeth
+from eda_cli.tasks.mar.physics.implants import with_teeth
+from eda_cli.tasks.scores import psnr
 
 FAR_MM, LESION_RADIUS_MM, LESION_HU, LESIONS = 50, 5, 30, 40
 TISSUES = {"fat": (-150, -50), "muscle": (20, 90), "bone": (250, 2000)}

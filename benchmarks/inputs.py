@@ -8,7 +8,9 @@ import numpy as np
 from dicom_io import make_series
 from PIL import Image
 
-from eda_cli.simulation import cases, phantoms
+from eda_cli.tasks.bfc.physics import bias_case, head_scan
+from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
+from eda_cli.tasks.shadow.scenes import as_pixels, paving, shadow_case
 
 
 def save(path, voxels, spacing):
@@ -16,7 +18,7 @@ def save(path, voxels, spacing):
 
 
 def head(rng, folder, shape, millimetres, volumes=1, files=0):
-    case = cases.bias_case(rng, phantoms.head_scan(rng, shape), ["smooth"])
+    case = bias_case(rng, head_scan(rng, shape), ["smooth"])
     scan, spacing = case.degraded.round().short().numpy(), [millimetres] * 3
     for number in range(files):
         save(folder / f"{number}.nii.gz", np.roll(scan, number % 7, 0) + np.int16(number // 7), spacing)
@@ -28,7 +30,7 @@ def head(rng, folder, shape, millimetres, volumes=1, files=0):
 
 
 def ct(rng, folder, slices, with_metal, dicom=False):
-    case = cases.metal_case(rng, phantoms.pelvis_slice(rng, 512)[None], 0.75, 1, ["screws"])
+    case = metal_case(rng, pelvis_slice(rng, 512)[None], 0.75, 1, ["screws"])
     chosen = np.abs(np.arange(slices) - (slices - 1) / 2)[:, None, None] < with_metal / 2
     clean, streaked = (volume.round().short().numpy() for volume in (case.truth, case.degraded))
     scan = np.where(chosen, streaked, clean)
@@ -41,14 +43,14 @@ def ct(rng, folder, slices, with_metal, dicom=False):
 
 
 def photo(rng, folder, shape):
-    case = cases.shadow_case(rng, phantoms.paving(rng, shape))
-    Image.fromarray(phantoms.as_pixels(case.degraded)).save(folder / "input.jpg", quality=92)
-    Image.fromarray(phantoms.as_pixels(case.truth)).save(folder / "truth.jpg", quality=98)
+    case = shadow_case(rng, paving(rng, shape))
+    Image.fromarray(as_pixels(case.degraded)).save(folder / "input.jpg", quality=92)
+    Image.fromarray(as_pixels(case.truth)).save(folder / "truth.jpg", quality=98)
 
 
 def clean_photos(rng, folder):
     for number in range(4):
-        Image.fromarray(phantoms.as_pixels(phantoms.paving(rng, (480, 640)))).save(folder / f"{number}.png")
+        Image.fromarray(as_pixels(paving(rng, (480, 640)))).save(folder / f"{number}.png")
 
 
 INPUTS = {

@@ -14,18 +14,24 @@ from PIL import Image
 
 import eda_cli
 from eda_cli.catalog import BUNDLED
-from eda_cli.simulation.cases import metal_case
-from eda_cli.training.recipe import read_recipe
+from eda_cli.tasks import TASKS
+from eda_cli.tasks.mar.physics.cases import metal_case
 from eda_cli.training.train import train
 
 STEPS = 12
 
 
 def training_step(folder):
-    recipe, times = read_recipe("shadow"), []
+    recipe, times = TASKS["shadow"].recipe(), []
     recipe = replace(recipe, training=replace(recipe.training, steps=STEPS, validation_examples=1))
     with tempfile.TemporaryDirectory() as model:
-        train(recipe, folder, Path(model), start=BUNDLED / "shadow", report=lambda _: times.append(time.perf_counter()))
+        train(
+            TASKS["shadow"].objective(recipe),
+            folder,
+            Path(model),
+            start=BUNDLED / "shadow",
+            report=lambda _: times.append(time.perf_counter()),
+        )
     return np.median(np.diff(times))
 
 

@@ -31,6 +31,7 @@ class ModelConfig:
 
 
 def model_folder(task: str, folder: Path | None) -> Path:
+    """The folder that was named, or the task's bundled one."""
     return BUNDLED / task if folder is None else folder
 
 
@@ -52,6 +53,7 @@ def read_config(task: str, folder: Path | None = None) -> ModelConfig:
 
 
 def read_weights(config: ModelConfig, folder: Path | None = None) -> bytes:
+    """The safetensors file of a model, checked against its config."""
     path = model_folder(config.task, folder) / WEIGHTS_FILE
     try:
         weights = path.read_bytes()

@@ -1,6 +1,8 @@
-"""Voxel grids: comparing them, describing them, and moving between coordinate conventions."""
+"""Voxel grids: comparing and describing them, and standard orders for their axes."""
 
+from dataclasses import dataclass
 from itertools import permutations, product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +14,9 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 GRID_TOLERANCE = 0.25
 """In voxels: above what rounding a header does, below the half-voxel shift of a resampled image."""
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def aligned(image: Image, name: str, like: Image, like_name: str) -> np.ndarray:
@@ -75,3 +80,39 @@ def describe_grid(shape: tuple[int, ...], affine: np.ndarray) -> str:
     tilt = np.degrees(np.arccos(np.abs(directions_of(affine)).max(axis=0).min().clip(max=1)))
     oblique = f" ({tilt:.1f} degrees oblique)" if tilt >= 0.05 else ""
     return f"{size} voxels of {spacing} mm, {axis_codes(affine)}{oblique}, origin ({origin})"
+
+
+@dataclass(frozen=True)
+class Orientation:
+    order: tuple[int, ...]
+    flips: tuple[int, ...]
+
+    def view(self, voxels: np.ndarray) -> np.ndarray:
+        """A fourth axis stays last."""
+        return np.flip(voxels, self.flips).transpose(*self.order, *range(3, voxels.ndim))
+
+    def inverse(self) -> "Orientation":
+        return Orientation(tuple(np.argsort(self.order).tolist()), tuple(map(self.order.index, self.flips)))
+
+    def apply(self, volume: "Tensor") -> "Tensor":
+        return self._turned(volume).contiguous()
+
+    def undo(self, volume: "Tensor") -> "Tensor":
+        return self.inverse()._turned(volume)
+
+    def _turned(self, volume: "Tensor") -> "Tensor":
+        return (volume.flip(self.flips) if self.flips else volume).permute(self.order)
+
+
+def standard_orientation(shape: tuple[int, ...], affine: np.ndarray) -> Orientation:
+    """The shortest axis first, as in training; then from superior to right; each pointing the way that RAS does."""
+    directions = directions_of(affine).T
+    order = sorted(range(3), key=lambda axis: (shape[axis], *np.abs(directions[axis]).round(3)))
+    return Orientation(tuple(order), tuple(axis for axis, code in enumerate(axis_codes(affine)) if code in "LPI"))
+
+
+def slice_orientation(affine: np.ndarray, across: int) -> Orientation:
+    """As (slice, row, column), turned the way that radiologists look at it."""
+    codes, sideways = axis_codes(affine), np.abs(directions_of(affine)[0])
+    column, row = sorted({0, 1, 2} - {across}, key=lambda axis: ("RLAPSI".index(codes[axis]) // 2, -sideways[axis]))
+    return Orientation((across, row, column), tuple(axis for axis in (row, column) if codes[axis] in "RAS"))

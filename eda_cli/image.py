@@ -6,8 +6,11 @@ from typing import Literal, Protocol
 
 import numpy as np
 
+from eda_cli.errors import EdaError
+
 MASK_CUTOFF = 0.5
 """In a mask, every label above zero counts, and a probability above one half."""
+ASPECT_TOLERANCE = 1.05
 
 
 class FileHeader(Protocol):
@@ -81,3 +84,14 @@ class Photo:
 def first_volume(voxels: np.ndarray) -> np.ndarray:
     """A 3-D view of a volume or a series."""
     return voxels if voxels.ndim == 3 else voxels[..., 0]
+
+
+def check_mask_aspect(mask: np.ndarray, pixels: np.ndarray) -> None:
+    """A mask may be scaled, or squeezed into a square as segmentation models do, but not turned or cropped."""
+    (rows, columns), (photo_rows, photo_columns) = mask.shape, pixels.shape[:2]
+    expected = rows * photo_columns / photo_rows
+    if rows != columns and abs(columns - expected) > max((ASPECT_TOLERANCE - 1) * expected, 1.5):
+        raise EdaError(
+            f"the mask is {columns}x{rows} and the photo displays as {photo_columns}x{photo_rows}, "
+            "so they show different things; draw the mask on the whole photo, the way up that it displays"
+        )

@@ -5,16 +5,17 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from eda_cli.errors import EdaError
 
-Task = Literal["bfc", "mar", "shadow"]
-TASKS: tuple[Task, ...] = ("bfc", "mar", "shadow")
 MOST_STEPS = 100
 MOST_THREADS = 1024
 LOWEST_METAL_HU = 500
 PRECISIONS = ("auto", "float32", "bfloat16")
+DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
+COMMON = ("steps", "model", "device", "precision", "threads")
+"""The settings of every task. Each task says which of the others it takes."""
 
 # For each setting: its type, a test of the value, and that test in words.
 _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
@@ -23,6 +24,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
     "precision": (str, lambda name: name in PRECISIONS, "auto, float32 or bfloat16"),
     "device": (str, lambda name: True, "a device's name"),
     "threads": (operator.index, lambda count: 1 <= count <= MOST_THREADS, f"a whole number from 1 to {MOST_THREADS}"),
+    "dtype": (str, lambda name: name in DTYPES, f"one of {', '.join(DTYPES)}"),
     "threshold": (float, lambda hu: LOWEST_METAL_HU <= hu < math.inf, f"{LOWEST_METAL_HU} HU or more"),
     "window": (
         lambda window: tuple(map(float, window)),
@@ -35,6 +37,8 @@ _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
 
 @dataclass(frozen=True)
 class Settings:
+    """How to restore. A value that no task could use is refused here."""
+
     steps: int | None = None
     """Sampler steps. None takes the model's own default."""
     model: Path | None = None
@@ -44,13 +48,13 @@ class Settings:
     threads: int | None = None
     """CPU threads. None leaves torch's setting alone."""
     dtype: str | None = None
-    """bfc and mar: the type that output files store."""
+    """The type that a scan's output file stores."""
     threshold: float | None = None
-    """mar: take everything at or above this many HU for metal."""
+    """Take everything at or above this many HU for metal."""
     window: tuple[float, float] | None = None
-    """mar: the level and width in HU that a picture's range of greys stands for."""
+    """The level and width in HU that a picture's range of greys stands for."""
     strength: float = 1.0
-    """shadow: the share of the shadow to remove."""
+    """The share of the correction to apply."""
 
     def __post_init__(self) -> None:
         for name, (convert, holds, rule) in _RULES.items():
@@ -65,11 +69,6 @@ class Settings:
             if not is_valid:
                 raise EdaError(f"{name} must be {rule}, got {given!r}")
             object.__setattr__(self, name, value)
-
-
-def check_task(task: str) -> None:
-    if task not in TASKS:
-        raise EdaError(f"the task must be one of {', '.join(TASKS)}, got {task!r}")
 
 
 DEFAULTS = Settings()

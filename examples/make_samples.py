@@ -10,7 +10,9 @@ from PIL import Image
 from pydicom.data import get_testdata_file
 from pydicom.uid import generate_uid
 
-from eda_cli.simulation import cases, phantoms
+from eda_cli.tasks.bfc.physics import bias_case, head_scan
+from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
+from eda_cli.tasks.shadow.scenes import as_pixels, paving, shadow_case
 
 STUDY_UID = generate_uid()
 
@@ -37,22 +39,22 @@ def save_series(folder, template, slices, spacing, number):
 Path("photos").mkdir(exist_ok=True)
 for subject in (1, 2):
     rng = np.random.default_rng(subject)
-    head = cases.bias_case(rng, phantoms.head_scan(rng, (64, 64, 64)), ["array"])
+    head = bias_case(rng, head_scan(rng, (64, 64, 64)), ["array"])
     save_nifti(f"bids/sub-0{subject}/anat/sub-0{subject}_T1w.nii.gz", head.degraded, (3, 3, 3))
-    Image.fromarray(phantoms.as_pixels(phantoms.paving(rng, (480, 640)))).save(f"photos/site-{subject}.png")
+    Image.fromarray(as_pixels(paving(rng, (480, 640)))).save(f"photos/site-{subject}.png")
 Path("bids/dataset_description.json").write_text(json.dumps({"Name": "Phantoms", "BIDSVersion": "1.10.0"}))
 
 save_nifti("scan.nii.gz", head.degraded, (3, 3, 3))
 save_nifti("brain.nii.gz", head.mask, (3, 3, 3))
 save_series("study/mr", "MR_small.dcm", head.degraded.numpy().T, 3, number=2)
 
-pelvis = cases.metal_case(rng, phantoms.pelvis_slice(rng, 256).repeat(3, 1, 1), 1.5, 1.5, ["screws"])
+pelvis = metal_case(rng, pelvis_slice(rng, 256).repeat(3, 1, 1), 1.5, 1.5, ["screws"])
 save_nifti("ct.nii.gz", pelvis.degraded.numpy().T, (-1.5, -1.5, 1.5))
 save_series("study/ct", "CT_small.dcm", pelvis.degraded, 1.5, number=3)
 Image.fromarray((pelvis.degraded[1].numpy() + 32768).astype(np.uint16)).save("slice.png")
 
-photo = cases.shadow_case(rng, phantoms.paving(rng, (480, 640)))
-Image.fromarray(phantoms.as_pixels(photo.degraded)).save("photo.jpg", quality=95)
+photo = shadow_case(rng, paving(rng, (480, 640)))
+Image.fromarray(as_pixels(photo.degraded)).save("photo.jpg", quality=95)
 Image.fromarray(photo.mask.numpy()).save("shadow.png")
 
 Path("jobs.csv").write_text("input,output,mask\nscan.nii.gz,listed/scan.nii.gz,brain.nii.gz\nstudy/mr,listed/mr,\n")

@@ -6,8 +6,10 @@ import nibabel as nib
 import numpy as np
 
 from eda_cli.geometry import LPS_TO_RAS
-from eda_cli.simulation import cases, phantoms
-from eda_cli.simulation.shadow import DAYLIGHT, shade
+from eda_cli.tasks.bfc.physics import bias_case, head_scan
+from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
+from eda_cli.tasks.shadow.physics import DAYLIGHT, shade
+from eda_cli.tasks.shadow.scenes import as_pixels, paving, tree_shadow
 
 CT_AFFINE = LPS_TO_RAS @ np.diag([1.5, 1.5, 25, 1])
 
@@ -16,7 +18,7 @@ CT_AFFINE = LPS_TO_RAS @ np.diag([1.5, 1.5, 25, 1])
 def biased_head(seed=0):
     """The input, the true field, and the body."""
     rng = np.random.default_rng(seed)
-    case = cases.bias_case(rng, phantoms.head_scan(rng, (52, 60, 56)), ["array"])
+    case = bias_case(rng, head_scan(rng, (52, 60, 56)), ["array"])
     return case.degraded.numpy(), case.field.numpy(), case.mask.numpy()
 
 
@@ -24,8 +26,8 @@ def biased_head(seed=0):
 def pelvis_with_screws():
     """The input, the truth and the metal, as (x, y, z). Only the middle slice has metal."""
     rng = np.random.default_rng(1)
-    clean = phantoms.pelvis_slice(rng, 256).round()[None]
-    case = cases.metal_case(rng, clean, 1.5, 25, ["screws"])
+    clean = pelvis_slice(rng, 256).round()[None]
+    case = metal_case(rng, clean, 1.5, 25, ["screws"])
     volumes = [(clean, case.degraded.round(), np.int16), (clean, clean, np.int16), (case.mask & False, case.mask, bool)]
     return tuple(np.concatenate([plain, middle, plain]).T.astype(dtype) for plain, middle, dtype in volumes)
 
@@ -34,8 +36,8 @@ def pelvis_with_screws():
 def shadowed_paving(shape=(300, 400)):
     """The input, the truth and the shadow."""
     rng = np.random.default_rng(3)
-    lit, matte = phantoms.paving(rng, shape), phantoms.tree_shadow(rng, shape)
-    return phantoms.as_pixels(shade(lit, matte, DAYLIGHT)), phantoms.as_pixels(lit), matte.numpy() > 0.5
+    lit, matte = paving(rng, shape), tree_shadow(rng, shape)
+    return as_pixels(shade(lit, matte, DAYLIGHT)), as_pixels(lit), matte.numpy() > 0.5
 
 
 def save(path, voxels, affine=None):

@@ -1,15 +1,20 @@
 import getpass
 import hashlib
 import json
+import re
+import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
+from PIL import Image
 
-from eda_cli import io, provenance
+from eda_cli import catalog, io
+from tests import phantoms
 from tests.builders import load, only_source, ramp, record, save, write_dicom_series, write_nifti
 
 
@@ -17,8 +22,8 @@ def test_hash_depends_on_content_and_not_on_names_or_order(tmp_path):
     a, b, c = (tmp_path / name for name in "abc")
     for path, content in ((a, b"one"), (b, b"two"), (c, b"one")):
         path.write_bytes(content)
-    assert provenance.hash_files([a]) == hashlib.sha256(b"one").hexdigest()
-    assert provenance.hash_files([a, b]) == provenance.hash_files([b, c]) != provenance.hash_files([a, c])
+    assert io.hash_files([a]) == hashlib.sha256(b"one").hexdigest()
+    assert io.hash_files([a, b]) == io.hash_files([b, c]) != io.hash_files([a, c])
 
 
 def test_record_survives_json_and_names_its_libraries():
@@ -42,18 +47,49 @@ def test_voxel_hash_is_that_of_the_nifti_data_block(tmp_path):
     assert io.existing_record(output)["output_sha256"] == hashlib.sha256(data).hexdigest()
 
 
-@pytest.mark.parametrize("name", ["Doe_out", "Doe_out.nii.gz", "Doe_out.hdr", "Doe_out.nhdr", "Doe_out.mha"])
-def test_record_is_embedded_and_holds_nothing_personal(tmp_path, name):
-    write_dicom_series(tmp_path / "Doe_in", ramp())
-    output = save(load(tmp_path / "Doe_in"), tmp_path / name)
-    sidecar = tmp_path / f"{name}.eda.json"
+def assert_impersonal(sidecar):
     text = sidecar.read_text()
-    for private in ("Doe", "4711", "1.2.826", tmp_path.name, f'"{getpass.getuser()}"', f'"{socket.gethostname()}"'):
-        assert private not in text
+    assert json.loads(text)["input_sha256"]
+    words = ("Doe", "1.2.826", "/", "\\", Path.cwd().name, f'"{getpass.getuser()}"', f'"{socket.gethostname()}"')
+    assert [word for word in words if word in text] == []
+    assert not re.search(r"\b4711\b", text)  # the patient's ID, whose digits a hash may hold by chance
+
+
+@pytest.mark.parametrize("name", ["Doe_out", "Doe_out.nii.gz", "Doe_out.hdr", "Doe_out.nhdr", "Doe_out.mha"])
+def test_record_is_embedded_and_holds_nothing_personal(eda, name):
+    write_dicom_series(Path("Doe_in"), phantoms.pelvis_with_screws()[1] + 1024)
+    assert eda("mar", Path("Doe_in").absolute(), "-o", name).status == 0
+    output, sidecar = Path(name), Path(f"{name}.eda.json")
+    assert_impersonal(sidecar)
+    beside = json.loads(sidecar.read_text())
     sidecar.unlink()
-    embedded = provenance.find_record(only_source(output))
-    assert embedded == {key: value for key, value in json.loads(text).items() if key != "output_files_sha256"}
-    assert provenance.voxels_match(load(output), embedded)
+    embedded = io.find_record(only_source(output))
+    assert embedded == {key: value for key, value in beside.items() if key != "output_files_sha256"}
+    assert io.voxels_match(load(output), embedded)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "bfc Doe_mr.nii --mask Doe_body.nii -o Doe_out.nii --field Doe_side.nii",
+        "mar Doe_ct.nii --metal-mask Doe_metal.nii -o Doe_out.nii --save-mask Doe_side.nii",
+        "shadow Doe.png --mask Doe_shadow.png -o Doe_out.png --save-mask Doe_side.png",
+    ],
+    ids=lambda call: call.split()[0],
+)
+def test_no_path_on_the_command_line_reaches_a_record(eda, call):
+    (mr, _, body), (ct, _, metal) = phantoms.biased_head(), phantoms.pelvis_with_screws()
+    for name, voxels in {"mr": mr, "body": body, "ct": ct, "metal": metal}.items():
+        phantoms.save(Path(f"Doe_{name}.nii"), voxels)
+    photo, _, shadow = phantoms.shadowed_paving()
+    Image.fromarray(photo).save("Doe.png")
+    Image.fromarray(shadow).save("Doe_shadow.png")
+    shutil.copytree(catalog.BUNDLED / call.split()[0], "Doe_model")
+    assert eda(*call.split(), "--model", "Doe_model", "--steps", 1).status == 0
+    sidecars = list(Path().glob("*.eda.json"))
+    assert len(sidecars) == 2
+    for sidecar in sidecars:
+        assert_impersonal(sidecar)
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.transform import iradon, radon
 
-from eda_cli.evaluation.peers import bridged
+from eda_cli.tasks.mar.scores import bridged
 
 ANGLES = np.arange(360) / 2
 

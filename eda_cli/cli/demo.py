@@ -5,10 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
+from eda_cli.cli.display import printable
 from eda_cli.cli.options import Device, Overwrite
-from eda_cli.cli.text import printable
 from eda_cli.errors import EdaError
 from eda_cli.settings import DEFAULTS, Settings
+from eda_cli.tasks import TASKS
+
+TILE = 260
 
 
 def demo(
@@ -17,16 +20,20 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Restore three phantoms, print the error before and after, and save a picture."""
-    from eda_cli.evaluation.demo import run_demo
-    from eda_cli.io import replace_file
-    from eda_cli.report import drawing, page, preview
+    import numpy as np
+    from PIL import Image
 
-    if not preview.is_picture(output):
+    from eda_cli import io
+    from eda_cli.jobs import report
+
+    if not report.is_picture(output):
         raise EdaError(f"the demo's picture is a .png file, got {output}")
-    page.check_is_replaceable(output, overwrite)
-    shown, picture = run_demo(Settings(device=device))
-    replace_file(output, drawing.as_png(picture))
+    report.check_is_replaceable(output, overwrite)
+    settings = Settings(device=device)
+    shown = {name: each for name, task in TASKS.items() if (each := task.demo(np.random.default_rng(0), settings))}
+    strips = [np.asarray(report.strip(each.view.tiles[:3], TILE)) for each in shown.values()]
+    io.replace_file(output, report.as_png(Image.fromarray(np.concatenate(strips))))
     print(f"{'':32}before   after")
-    for each in shown:
-        print(f"{each.task:8}{each.measure:24}{each.before:6.1f}{each.after:8.1f}")
+    for name, each in shown.items():
+        print(f"{name:8}{each.measure:24}{each.before:6.1f}{each.after:8.1f}")
     print(printable(f"The picture is {output}"))

@@ -1,18 +1,43 @@
-"""Telling the user how a run goes: a progress bar on a terminal, plain lines in a pipe, JSON on request."""
+"""Printing text that holds other people's file names and tags."""
 
 import json
 import sys
 import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from eda_cli.cli.options import Common
-from eda_cli.cli.text import emit, say
-from eda_cli.jobs.job import Job, Outcome
+from eda_cli.errors import EdaError
+
+PIPE_CLOSED = 141  # what a shell reports for SIGPIPE
 
 if TYPE_CHECKING:
     from rich.progress import Progress
+
+    from eda_cli.jobs.job import Job, Outcome
+
+
+def printable(line: str) -> str:
+    """One line that cannot steer the terminal."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+
+
+def say(line: str) -> None:
+    """A message, on stderr. The work goes on if nobody listens any more."""
+    with suppress(OSError):
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+def emit(line: str) -> None:
+    """A result, on stdout. A reader that has gone stops the run, as it stops any Unix program."""
+    try:
+        print(printable(line), flush=True)
+    except BrokenPipeError as error:
+        raise SystemExit(PIPE_CLOSED) from error
+    except OSError as error:
+        raise EdaError(f"cannot write to stdout: {error.strerror}; send it somewhere else") from error
 
 
 def progress_bar(total: int) -> "Progress":
@@ -29,6 +54,8 @@ def progress_bar(total: int) -> "Progress":
 
 
 class Display:
+    """The messages of one run."""
+
     def __init__(self, options: Common, total: int) -> None:
         self.options, self.total, self.started = options, total, time.monotonic()
         self.counts: Counter[str] = Counter()
@@ -49,12 +76,12 @@ class Display:
         elif error_type is None and self.total > 1 and not self.options.quiet:
             say(f"{counts} in {time.monotonic() - self.started:.1f} s")
 
-    def advance(self, job: Job, done: int, total: int) -> None:
+    def advance(self, job: "Job", done: int, total: int) -> None:
         """Progress within one job."""
         self.under_way[job.output] = done / total
         self._move_bar()
 
-    def show(self, outcome: Outcome) -> None:
+    def show(self, outcome: "Outcome") -> None:
         self.counts[outcome.status] += 1
         self.under_way.pop(outcome.output, None)
         self._move_bar()
@@ -70,11 +97,11 @@ class Display:
         elif not self.options.quiet and self._is_news(outcome):
             say(self._line(outcome))
 
-    def _is_news(self, outcome: Outcome) -> bool:
+    def _is_news(self, outcome: "Outcome") -> bool:
         """Under a progress bar, a job that simply worked needs no line."""
         return bool(not self.bar or self.total == 1 or self.options.verbose or outcome.notes or not outcome.output)
 
-    def _line(self, outcome: Outcome) -> str:
+    def _line(self, outcome: "Outcome") -> str:
         line = f"{outcome.status}: {outcome.label}" + (f" -> {outcome.output}" if outcome.output else "")
         stages = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in outcome.seconds.items())
         details = [outcome.message, *outcome.notes, stages * self.options.verbose]
@@ -86,7 +113,7 @@ class Display:
             self.bar.update(self.bar.task_ids[0], completed=done + begun, description=f"{done} of {self.total}")
 
 
-def emit_json(outcome: Outcome) -> None:
+def emit_json(outcome: "Outcome") -> None:
     line = {"input": str(outcome.input), "output": outcome.output and str(outcome.output), "status": outcome.status}
     details = {
         "series": outcome.series,

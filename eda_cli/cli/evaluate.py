@@ -10,8 +10,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from eda_cli.cli.display import printable
 from eda_cli.cli.options import TaskName
-from eda_cli.cli.text import printable
+from eda_cli.tasks import task_named
 
 Rows = list[dict[str, Any]]
 
@@ -34,9 +35,10 @@ def evaluate(
     format: Format = Format.table,
 ) -> None:
     """Compare results with a truth, or with tissue labels."""
-    from eda_cli.evaluation.evaluate import Comparison, evaluate
+    from eda_cli.jobs.evaluation import Comparison, evaluate
 
-    rows = evaluate(Comparison(task.value, result, truth, labels, input, mask, tissues, peer))
+    scored = evaluate(Comparison(task_named(task), result, truth, labels, input, mask, tissues, peer))
+    rows: Rows = [{"case": case, "method": method, **scores} for case, method, scores in scored]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     {Format.table: _print_table, Format.csv: _print_csv, Format.json: _print_json}[format](rows, columns)
 

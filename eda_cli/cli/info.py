@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from eda_cli.cli.text import printable
+from eda_cli.cli.display import printable
 from eda_cli.errors import EdaError
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from eda_cli.image import Image, Photo
     from eda_cli.io import Source
 
 
@@ -59,24 +62,24 @@ def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
 
 
 def _contents(source: "Source") -> dict[str, Any]:
-    from eda_cli import io, provenance
+    from eda_cli import io
 
     if source.format in io.PHOTO_FORMATS:
         photo = io.read_photo(source)
         rows, columns, channels = photo.pixels.shape
         contents = {"width": columns, "height": rows, "channels": channels, "alpha": photo.alpha is not None}
         contents |= {"dtype": photo.pixels.dtype.name, "notes": list(photo.notes)}
-        decoded: Any = photo
+        decoded: Image | Photo = photo
     else:
         decoded = image = io.read_image(source)
         contents = _geometry(image.voxels.shape, image.affine)
         contents |= {"dtype": image.voxels.dtype.name, "notes": list(image.notes)}
-    if record := provenance.find_record(source):
-        contents |= {"record": record, "voxels_match": provenance.voxels_match(decoded, record)}
+    if record := io.find_record(source):
+        contents |= {"record": record, "voxels_match": io.voxels_match(decoded, record)}
     return contents
 
 
-def _geometry(shape: tuple[int, ...], affine: Any) -> dict[str, Any]:
+def _geometry(shape: tuple[int, ...], affine: "np.ndarray") -> dict[str, Any]:
     from eda_cli import geometry
 
     if not geometry.is_invertible(affine):

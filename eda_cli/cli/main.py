@@ -10,24 +10,19 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from eda_cli.cli.bfc import bfc
 from eda_cli.cli.demo import demo
+from eda_cli.cli.display import say
 from eda_cli.cli.evaluate import evaluate
 from eda_cli.cli.info import info
-from eda_cli.cli.mar import mar
-from eda_cli.cli.shadow import shadow
+from eda_cli.cli.restoring import command_for
 from eda_cli.cli.simulate import simulate
-from eda_cli.cli.text import say
 from eda_cli.cli.train import train
 from eda_cli.errors import EdaError
+from eda_cli.tasks import TASKS
 from eda_cli.version import __version__
 
 HUGE_PAGES = "/sys/kernel/mm/transparent_hugepage"
 UsageError: Any = typer.BadParameter.__base__  # Typer exports only this subclass
-
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (bfc, mar, shadow, info, demo, simulate, train, evaluate):
-    app.command(no_args_is_help=command is not demo)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -36,7 +31,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _eda(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
@@ -46,10 +40,20 @@ def _eda(
     """
 
 
+def build_app() -> typer.Typer:
+    """A command for each task in the table, and the commands that serve them all."""
+    app = typer.Typer(callback=_eda, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    for name, task in TASKS.items():
+        app.command(name, help=task.summary, no_args_is_help=True)(command_for(task))
+    for command in (info, demo, simulate, train, evaluate):
+        app.command(no_args_is_help=command is not demo)(command)
+    return app
+
+
 def main(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
-        return int(app(arguments, prog_name="eda", standalone_mode=False) or 0)
+        return int(build_app()(arguments, prog_name="eda", standalone_mode=False) or 0)
     except UsageError as error:
         _explain_usage(error)
         return 2
@@ -73,6 +77,7 @@ def _explain_usage(error: Any) -> None:
 
 
 def run() -> NoReturn:
+    """The entry point, which owns the process and so may set its switches."""
     signal.signal(signal.SIGTERM, _terminate)
     gc.set_threshold(1_000_000)  # importing torch makes many objects and no garbage
     if os.access(HUGE_PAGES, os.R_OK):  # torch's tensors then fault in far fewer pages

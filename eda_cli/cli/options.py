@@ -1,37 +1,30 @@
 """Options that several commands share."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from eda_cli.settings import DEFAULTS, Settings
+from eda_cli.settings import DEFAULTS
 
-
-class TaskName(StrEnum):
-    bfc = "bfc"
-    mar = "mar"
-    shadow = "shadow"
+TaskName = Annotated[str, Argument(metavar="TASK", help="The name of a restoring command.")]
 
 
 Device = Annotated[str, Option(metavar="auto|cpu|cuda|cuda:N|mps", help="auto takes the GPUs, if there are any.")]
 Precision = Annotated[str, Option(metavar="auto|float32|bfloat16", help="auto takes bfloat16 where it is native.")]
-Threads = Annotated[int | None, Option(metavar="N", min=1, help="CPU threads.  [default: one a core]")]
+Threads = Annotated[int | None, Option(metavar="N", help="CPU threads.  [default: one a core]")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that were made differently.")]
 Series = Annotated[str | None, Option(metavar="NUMBER|UID|NAME", help="Restore only this DICOM series.")]
-Dtype = Annotated[str | None, Option(metavar="TYPE", help="The stored type, such as int16 or float32.")]
-Window = Annotated[
-    tuple[float, float] | None,
-    Option(metavar="LEVEL WIDTH", help="The HU that a PNG's range of greys stands for."),
-]
-SaveMask = Annotated[
-    Path | None, Option(metavar="PATH", help="Also write the mask: to this file, or into this folder.")
-]
+TASK_SETTINGS = {
+    "dtype": Annotated[str | None, Option(metavar="TYPE", help="The stored type, such as int16 or float32.")],
+    "threshold": Annotated[float | None, Option(metavar="HU", help="Take all from this value up for metal.")],
+    "window": Annotated[
+        tuple[float, float] | None, Option(metavar="LEVEL WIDTH", help="The HU that a PNG's range of greys stands for.")
+    ],
+    "strength": Annotated[float, Option(metavar="S", help="0 changes nothing; 1 removes the shadow.")],
+}
+"""The option for each field of `Settings` that only some tasks take."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +35,7 @@ class Common:
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="PATH", help="A file, by its image extension, or a folder.")
     ] = None
+    series: Series = None
     overwrite: Overwrite = False
     steps: Annotated[int | None, Option(metavar="N", help="Sampler steps.  [default: the model's]")] = DEFAULTS.steps
     model: Annotated[Path | None, Option(metavar="DIR", help="A model that `eda train` wrote.")] = DEFAULTS.model
@@ -56,25 +50,7 @@ class Common:
     quiet: Annotated[bool, Option("--quiet", "-q", help="Print errors only.")] = False
     verbose: Annotated[bool, Option("--verbose", "-v", help="Also print the model and each stage's time.")] = False
 
-    def settings(self, **own: Any) -> Settings:
-        return Settings(self.steps, self.model, self.device, self.precision, self.threads, **own)
-
     def from_any_folder(self) -> "Common":
         """With absolute paths, for workers that have their own working directories."""
         output, jobs_file = (path and path.absolute() for path in (self.output, self.jobs_file))
         return replace(self, inputs=[path.absolute() for path in self.inputs or ()], output=output, jobs_file=jobs_file)
-
-
-def with_common_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of `Common` in place of the command's first parameter."""
-    shared = list(inspect.signature(Common).parameters.values())
-    own = list(inspect.signature(command).parameters.values())[1:]
-
-    @functools.wraps(command)
-    def expanded(**values: Any) -> None:
-        command(Common(**{parameter.name: values.pop(parameter.name) for parameter in shared}), **values)
-
-    parameters = [*shared[:2], *own, *shared[2:]]
-    expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return expanded

@@ -1,24 +1,59 @@
-"""What `bfc`, `mar` and `shadow` all do: plan, run, tell, report, and choose the exit status."""
+"""The command of each task: plan, run, tell, report, and choose the exit status."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from contextlib import closing
+from inspect import Parameter, Signature, signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from eda_cli import catalog
-from eda_cli.batch.plan import Plan, plan_jobs_file, plan_paths
-from eda_cli.batch.request import Request
-from eda_cli.batch.run import rehearse_plan, run_plan
-from eda_cli.cli.display import Display, emit_json
-from eda_cli.cli.options import Common
-from eda_cli.cli.text import say
+from eda_cli.cli.display import Display, emit_json, say
+from eda_cli.cli.options import TASK_SETTINGS, Common
 from eda_cli.errors import EdaError
-from eda_cli.jobs.job import Outcome
-from eda_cli.jobs.running import Runner
+from eda_cli.settings import COMMON, DEFAULTS, Settings
+from eda_cli.tasks.task import Task
 
-__all__ = ["Request", "restore"]
+if TYPE_CHECKING:
+    from eda_cli.jobs.job import Outcome, Request
+    from eda_cli.jobs.plan import Plan
 
 
-def restore(common: Common, request: Request) -> None:
+def command_for(task: Task) -> Callable[..., None]:
+    """A function whose signature shows Typer the common options and the task's own."""
+    shared = list(signature(Common).parameters.values())
+    files = {option: option.flag.strip("-").replace("-", "_") for option in (*task.side_inputs, *task.side_outputs)}
+    own = [
+        _parameter(name, None, Annotated[Path | None, typer.Option(option.flag, metavar="PATH", help=option.help)])
+        for option, name in files.items()
+    ] + [_parameter(name, getattr(DEFAULTS, name), TASK_SETTINGS[name]) for name in task.settings]
+
+    def command(**values: Any) -> None:
+        from eda_cli.jobs.job import Request
+
+        common = Common(**{parameter.name: values[parameter.name] for parameter in shared})
+        settings = Settings(**{name: values[name] for name in (*COMMON, *task.settings)})
+        reads, writes = (
+            {option.role: values[files[option]] for option in options if values[files[option]]}
+            for options in (task.side_inputs, task.side_outputs)
+        )
+        _restore_all(common, Request(task, settings, reads, writes, common.series))
+
+    parameters = [*shared[:2], *own, *shared[2:]]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def _parameter(name: str, default: object, annotation: object) -> Parameter:
+    return Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=default, annotation=annotation)
+
+
+def _restore_all(common: Common, request: Request) -> None:
+    from eda_cli.jobs.job import Outcome
+
     if common.scheduler:
         common, request = common.from_any_folder(), request.from_any_folder()
     outcomes: list[Outcome] = []
@@ -33,14 +68,18 @@ def restore(common: Common, request: Request) -> None:
 
 
 def _restore(common: Common, request: Request, outcomes: list[Outcome]) -> None:
-    config = catalog.read_config(request.task, request.settings.model)
+    from eda_cli import catalog
+    from eda_cli.jobs.executors import rehearse_plan, run_plan
+    from eda_cli.jobs.pipeline import Runner
+
+    config = catalog.read_config(request.task.name, request.settings.model)
     plan = _plan(common, request)
     previewer = None
     if common.report:
-        from eda_cli.report import page, preview
+        from eda_cli.jobs import report
 
-        page.check_destination(common.report, plan.jobs, common.overwrite)
-        previewer = preview.previewer_for(common.report)
+        report.check_destination(common.report, plan.jobs, common.overwrite)
+        previewer = report.previewer_for(common.report)
     if common.verbose:
         say(f"model {config.name} (SHA-256 {config.sha256[:12]}), {request.settings.steps or config.steps} steps")
     runner = Runner(request.settings, common.overwrite, previewer)
@@ -53,16 +92,18 @@ def _restore(common: Common, request: Request, outcomes: list[Outcome]) -> None:
             outcomes.append(outcome)
             display.show(outcome)
     if common.report and not common.dry_run:
-        page.write_report(common.report, request.task, config.name, outcomes)
+        report.write_report(common.report, request.task.name, config.name, outcomes)
 
 
 def _plan(common: Common, request: Request) -> Plan:
+    from eda_cli.jobs.plan import plan_jobs_file, plan_paths
+
     if common.jobs_file:
         if common.inputs or common.output:
             raise EdaError("--jobs-file names the inputs and outputs itself; leave out INPUTS and -o")
         return plan_jobs_file(request, common.jobs_file)
     if not common.inputs or not common.output:
-        raise EdaError(f"an input and an output are needed: eda {request.task} INPUT -o OUTPUT")
+        raise EdaError(f"an input and an output are needed: eda {request.task.name} INPUT -o OUTPUT")
     return plan_paths(request, common.inputs, common.output)
 
 

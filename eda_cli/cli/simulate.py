@@ -5,12 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from eda_cli.cli.display import printable
 from eda_cli.cli.options import TaskName
-from eda_cli.cli.text import printable
+from eda_cli.tasks import TASKS, task_named
 
-EFFECTS_HELP = """Repeat for each. bfc: basis, smooth or array; labels, lesion, thick-slices, single-slice,
-partial-view, no-noise. mar: hip, screws, fillings, wires or fragments; fan or parallel; extended-scale.
-shadow: document, dark-object."""
+EFFECTS_HELP = "Repeat for each. " + " ".join(f"{name}: {', '.join(task.effects)}." for name, task in TASKS.items())
 
 
 def simulate(
@@ -23,7 +22,7 @@ def simulate(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace cases that are there.")] = False,
 ) -> None:
     """Degrade clean images, and write each with its truth and its mask."""
-    from eda_cli.training.simulate import Simulation, simulate
+    from eda_cli.jobs.simulation import Simulation, simulate
 
-    for path in simulate(Simulation(task.value, seed, count, tuple(effects or ()), overwrite), input, output):
+    for path in simulate(Simulation(task_named(task), seed, count, tuple(effects or ()), overwrite), input, output):
         print(printable(str(path)), flush=True)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from eda_cli.cli.display import say
 from eda_cli.cli.options import Device, Precision, TaskName, Threads
-from eda_cli.cli.text import say
 from eda_cli.errors import EdaError
 from eda_cli.settings import DEFAULTS, Settings
+from eda_cli.tasks import task_named
 
 if TYPE_CHECKING:
     from eda_cli.training.checkpoint import Run
@@ -43,17 +44,16 @@ def train(
 
     from eda_cli import catalog
     from eda_cli.cli.display import progress_bar
-    from eda_cli.training.checkpoint import identity_before_upgrade
-    from eda_cli.training.recipe import read_recipe
-    from eda_cli.training.train import OBJECTIVES, train
+    from eda_cli.training.train import train
 
+    chosen = task_named(task)
     Settings(precision=precision, threads=threads)  # refuses wrong values
     torch.set_num_threads(threads or torch.get_num_threads())
     if start is not None:
-        start = catalog.model_folder(task.value, None if start == Path("bundled") else start)
-        catalog.read_config(task.value, start)
-    chosen = read_recipe(task.value, recipe, start, identity_before_upgrade(task.value, output).get("recipe", ""))
-    steps, unit = chosen.training.steps, OBJECTIVES[task.value].error_unit
+        start = catalog.model_folder(task, None if start == Path("bundled") else start)
+        catalog.read_config(task, start)
+    objective = chosen.objective(chosen.recipe(recipe, start, output))
+    steps, unit = objective.recipe.training.steps, objective.error_unit
     is_first = os.environ.get("RANK", "0") == "0"
     bar = progress_bar(steps) if is_first and sys.stderr.isatty() else None
 
@@ -68,7 +68,7 @@ def train(
 
     with bar or nullcontext(), _explaining_stops(output):
         run = train(
-            chosen,
+            objective,
             data,
             output,
             start=start,
@@ -81,12 +81,12 @@ def train(
             report=report,
         )
     if is_first:
-        say(_summary(run, steps, unit, f"eda {task.value} --model {output}"))
+        say(_summary(run, steps, unit, f"eda {task} --model {output}"))
 
 
 @contextmanager
 def _explaining_stops(folder: Path) -> Iterator[None]:
-    from eda_cli.tasks.device import is_out_of_memory
+    from eda_cli.runtime.device import is_out_of_memory
 
     try:
         yield

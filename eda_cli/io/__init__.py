@@ -7,7 +7,6 @@ from eda_cli.io.images import check_writable, read_image, read_photo, voxel_coun
 from eda_cli.io.masks import read_mask, read_photo_mask
 from eda_cli.io.output import check_can_write, replace_file
 from eda_cli.io.records import (
-    SCHEMA,
     VOXELS_KEY,
     embedded_record,
     existing_record,
@@ -21,16 +20,12 @@ from eda_cli.io.records import (
     sidecar_of,
     voxels_match,
 )
-from eda_cli.io.source import UNREADABLE, Record, Source
-from eda_cli.io.values import DTYPES
+from eda_cli.io.source import UNREADABLE, Source
 
 __all__ = [
-    "DTYPES",
     "PHOTO_FORMATS",
-    "SCHEMA",
     "UNREADABLE",
     "VOXELS_KEY",
-    "Record",
     "Source",
     "cases_in",
     "check_can_write",

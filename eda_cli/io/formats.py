@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
 from eda_cli.image import Image
-from eda_cli.io.source import Record, Source
+from eda_cli.io.source import Source
+from eda_cli.provenance import Record
 
 if TYPE_CHECKING:
     from eda_cli.io.output import Output

@@ -14,8 +14,9 @@ from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, rival_h
 from eda_cli.io.guards import damaged, reading, unwritable_part, writing
 from eda_cli.io.output import publishing
 from eda_cli.io.records import output_files, sidecar_of
-from eda_cli.io.source import Header, Record, Source
+from eda_cli.io.source import Header, Source
 from eda_cli.io.values import check_dtype
+from eda_cli.provenance import Record
 
 
 def read_image(source: Source, *, window: tuple[float, float] | None = None) -> Image:

@@ -15,9 +15,11 @@ from eda_cli.io.formats import files_named_by
 from eda_cli.io.guards import check_room, check_size, shielding_gdcm
 from eda_cli.io.output import Output
 from eda_cli.io.records import hash_voxels, parse_record
-from eda_cli.io.source import Header, Record, Source
+from eda_cli.io.source import Header, Source
 from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
-from eda_cli.io.values import DTYPES, Scale, as_voxels, cast, rescale
+from eda_cli.io.values import Scale, as_voxels, cast, rescale
+from eda_cli.provenance import Record
+from eda_cli.settings import DTYPES
 
 with shielding_gdcm():
     import nibabel as nib

@@ -12,8 +12,9 @@ from eda_cli.io.formats import files_named_by
 from eda_cli.io.guards import damaged
 from eda_cli.io.output import Output
 from eda_cli.io.records import parse_record
-from eda_cli.io.source import Record, Source
-from eda_cli.io.values import DTYPES
+from eda_cli.io.source import Source
+from eda_cli.provenance import Record
+from eda_cli.settings import DTYPES
 
 STORED_TYPES = DTYPES
 _TYPE_NAMES = {"float32": "float", "float64": "double"}

@@ -27,7 +27,7 @@ from eda_cli.io.records import (
     sidecar_of,
     with_real_name,
 )
-from eda_cli.io.source import Record
+from eda_cli.provenance import Record
 
 DICOM_MARKER = "EDA PROVENANCE"
 """The private creator in every DICOM file that eda writes."""

@@ -20,7 +20,7 @@ from eda_cli.io.formats import format_of
 from eda_cli.io.guards import DEFLATE_RATIO, MAX_PIXELS, check_room, check_size, damaged
 from eda_cli.io.output import Output
 from eda_cli.io.records import hash_photo, parse_record
-from eda_cli.io.source import Record
+from eda_cli.provenance import Record
 
 _DECODERS = ["JPEG", "PNG", "TIFF"]
 

@@ -10,8 +10,9 @@ from eda_cli.image import Image, Photo
 from eda_cli.io import picture
 from eda_cli.io.formats import format_of
 from eda_cli.io.output import Output
-from eda_cli.io.source import Header, Record, Source
+from eda_cli.io.source import Header, Source
 from eda_cli.io.values import Scale, cast, finite_range, fits, rescale
+from eda_cli.provenance import Record
 
 STORED_TYPES = ("uint8", "uint16")
 

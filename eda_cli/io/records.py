@@ -11,9 +11,9 @@ import numpy as np
 from eda_cli.image import Image, Photo
 from eda_cli.io.formats import files_named_by, format_of, scan_module
 from eda_cli.io.guards import reading
-from eda_cli.io.source import Record, Source
+from eda_cli.io.source import Source
+from eda_cli.provenance import SCHEMA, Record
 
-SCHEMA = "eda-provenance"
 VOXELS_KEY = "output_sha256"
 FILES_KEY = "output_files_sha256"
 """One hash a file, in the order of `output_files`. Names are left out, since they may carry a patient's."""

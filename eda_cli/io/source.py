@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-
-Record = dict[str, Any]
-"""A provenance record, as JSON holds it."""
 
 UNREADABLE = "unreadable"
 """The format of a folder that cannot be listed, and may hold any image."""

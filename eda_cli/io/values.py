@@ -8,9 +8,6 @@ import numpy as np
 
 from eda_cli.errors import EdaError, UnsuitableError
 
-DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
-"""The types that a user can ask for."""
-
 
 class Scale(NamedTuple):
     """real = stored * slope + intercept"""

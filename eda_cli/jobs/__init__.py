@@ -1,1 +1,1 @@
-"""One image from its files to its outputs, in three stages that a batch can overlap: load, compute, save."""
+"""From the files that a user names to the files that are written: planning, running, reporting and scoring."""

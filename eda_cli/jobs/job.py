@@ -1,33 +1,74 @@
-"""What to restore, and what came of it."""
+"""What a call asks for, each job in it, and what came of that."""
 
-from dataclasses import dataclass, field
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from eda_cli.io import PHOTO_FORMATS, Source
-from eda_cli.io.source import UNREADABLE
-from eda_cli.settings import Settings, Task
+from eda_cli import catalog, io
+from eda_cli.io import Source
+from eda_cli.settings import Settings
+from eda_cli.tasks.task import Task
 
 AnyPath = str | PathLike[str]
 Status = Literal["done", "skipped", "failed", "planned"]
-MODALITIES = {"bfc": "MR", "mar": "CT"}
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a call asks for, apart from its inputs and its output."""
+
+    task: Task
+    settings: Settings
+    side_inputs: Mapping[str, Path] = field(default_factory=dict)
+    """By role, such as the mask."""
+    side_outputs: Mapping[str, Path] = field(default_factory=dict)
+    """By role: a file, or a folder for many."""
+    series: str | None = None
+
+    def check(self) -> None:
+        """What would fail every job alike is the call's fault, and is said once."""
+        self.task.check(self.settings, self.side_inputs)
+        catalog.read_config(self.task.name, self.settings.model)
+        for path in self.side_inputs.values():
+            io.find_sources(path)
+
+    def from_any_folder(self) -> "Request":
+        """With absolute paths, for workers that have their own working directories."""
+        reads, writes = ({r: p.absolute() for r, p in side.items()} for side in (self.side_inputs, self.side_outputs))
+        settings = replace(self.settings, model=self.settings.model and self.settings.model.absolute())
+        return replace(self, settings=settings, side_inputs=reads, side_outputs=writes)
 
 
 @dataclass(frozen=True)
 class Job:
+    """One image, and the files that belong to it."""
+
     task: Task
     source: Source
     output: Path
-    mask: Path | None = None
-    side_output: Path | None = None
-    """The field for bfc, and the mask for mar and shadow."""
+    side_inputs: Mapping[str, Path] = field(default_factory=dict)
+    side_outputs: Mapping[str, Path] = field(default_factory=dict)
     was_named: bool = True
     """False if it was found in a folder, where an image of the wrong kind is skipped and is no failure."""
 
 
 @dataclass(frozen=True)
+class Preview:
+    """What a job leaves for the report, so that no image stays in memory."""
+
+    picture: bytes
+    size: tuple[int, int]
+    figures: dict[str, float]
+    doubts: list[str]
+
+
+@dataclass(frozen=True)
 class Outcome:
+    """What came of one input."""
+
     input: Path
     output: Path | None
     """None if the input does not suit the task."""
@@ -37,33 +78,33 @@ class Outcome:
     series: str | None = None
     notes: tuple[str, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
-    preview: Any = field(default=None, repr=False)
+    preview: Preview | None = field(default=None, repr=False)
 
     @property
     def label(self) -> str:
         return f"{self.input} [{self.series}]" if self.series else str(self.input)
 
 
-def outcome_of(source: Source, output: Path | None, status: Status, message: str = "", **details: Any) -> Outcome:
-    return Outcome(source.path, output, status, message, source.name if source.format == "dicom" else None, **details)
+def outcome_of(source: Source, output: Path | None, status: Status, message: str = "") -> Outcome:
+    """With the series' name, if it is one."""
+    return Outcome(source.path, output, status, message, source.name if source.format == "dicom" else None)
 
 
-def up_to_date(job: Job, preview: Any = None) -> Outcome:
-    return outcome_of(job.source, job.output, "skipped", "up to date", preview=preview)
+def up_to_date(job: Job, preview: Preview | None = None) -> Outcome:
+    """Of a job that an earlier run finished."""
+    return replace(outcome_of(job.source, job.output, "skipped", "up to date"), preview=preview)
 
 
-def why_unsuitable(task: Task, source: Source, settings: Settings, was_named: bool) -> str | None:
-    """What the header or the name alone shows."""
-    if source.format == UNREADABLE:
-        return None
-    is_picture = source.format in PHOTO_FORMATS
-    if task == "shadow":
-        return None if is_picture else f"it is a {source.format} scan; shadow takes PNG, JPEG and TIFF photos"
-    wanted = f"{task} takes {'MR magnitude images' if task == 'bfc' else 'CT scans in HU'}"
-    if source.unsuitable:
-        return f"it is {source.unsuitable}; {wanted}"
-    if source.modality not in (None, MODALITIES[task]):
-        return f"its modality is {source.modality}; {wanted}"
-    if is_picture and not was_named and not settings.window:
-        return f"it is a picture; to restore it, {'name it' if task == 'bfc' else 'give --window LEVEL WIDTH'}"
-    return None
+def absolute(path: Path) -> Path:
+    """Without `..`, and without following links, since a linked tree is mirrored as the user sees it."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def relative(path: Path, root: Path) -> Path:
+    """By name, like `absolute`."""
+    return Path(os.path.relpath(path, root))
+
+
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve`, it leaves a loop of links for the reader or writer to name."""
+    return Path(os.path.realpath(path))

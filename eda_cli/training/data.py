@@ -1,6 +1,8 @@
 """Training data: finding it, naming what is wrong with it, and splitting it by subject."""
 
 import hashlib
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -10,24 +12,26 @@ from torch import Tensor
 from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.geometry import aligned
-from eda_cli.image import Image, Photo, first_volume
-from eda_cli.io import cases_in
-from eda_cli.jobs.loading import check_mask_aspect
-from eda_cli.tasks.model import Model
+from eda_cli.image import Image, Photo, check_mask_aspect, first_volume
+from eda_cli.io import Source, cases_in
+from eda_cli.io.tables import read_table
+from eda_cli.runtime.model import Model
 from eda_cli.training.objective import Item, Objective
-from eda_cli.training.subjects import subjects_of
 
 LABEL_FOLDER, LABEL_SUFFIX = "labels", "_dseg"
 NAMED_FAULTS = 10
 
+Cases = dict[str, dict[str, Source]]
+
 
 def load_items(folder: Path, objective: Objective, start: Model | None, subjects_file: Path | None) -> list[Item]:
+    """Every case in `folder`, as the objective prepares it."""
     cases = _cases(folder)
-    subjects = subjects_of(cases, folder, subjects_file)
+    subjects = _subjects_of(cases, folder, subjects_file)
     items, faults = [], []
     for name, sources in cases.items():
         try:
-            items.append(objective.prepare(_read_case(objective.recipe.task, name, subjects[name], sources), start))
+            items.append(objective.prepare(_read_case(objective.takes_photos, name, subjects[name], sources), start))
         except EdaError as error:
             faults.append(f"{name}: {error}")
     if faults:
@@ -51,6 +55,7 @@ def split_by_subject(items: list[Item], share: float) -> tuple[tuple[Item, ...],
 
 
 def fingerprint(items: list[Item]) -> str:
+    """Changes when the names, subjects or sizes do."""
     return _digest(repr([(item.name, item.subject, item.clean.shape) for item in items]))
 
 
@@ -73,12 +78,12 @@ def _is_labels(name: str) -> bool:
     return LABEL_FOLDER in Path(name).parts[:-1] or name.endswith(LABEL_SUFFIX)
 
 
-def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]) -> Item:
+def _read_case(is_photo: bool, name: str, subject: str, sources: dict[str, io.Source]) -> Item:
     if "truth" not in sources:
         raise EdaError("it has no _truth file")
     mask_path = sources["mask"].path if "mask" in sources else None
     affine = None
-    if task == "shadow":
+    if is_photo:
         arrays = {role: as_tensor(io.read_photo(sources[role])) for role in ("truth", "input") if role in sources}
         mask = io.read_photo_mask(mask_path) if mask_path else None
     else:
@@ -90,7 +95,7 @@ def _read_case(task: str, name: str, subject: str, sources: dict[str, io.Source]
         raise EdaError("its _input and _truth differ in size")
     if not all(array.isfinite().all() for array in arrays.values()):
         raise EdaError("it holds NaN or infinite values")
-    if task == "shadow" and mask is not None and mask.shape != arrays["truth"].shape[1:]:
+    if is_photo and mask is not None and mask.shape != arrays["truth"].shape[1:]:
         check_mask_aspect(mask, arrays["truth"].permute(1, 2, 0).numpy())
     mask_tensor = None if mask is None else torch.from_numpy(np.array(mask))
     return Item(name, subject, arrays["truth"], arrays.get("input"), mask_tensor, affine, _is_labels(name))
@@ -103,9 +108,41 @@ def _on_grid_of(truth: Image, image: Image) -> np.ndarray:
 
 
 def as_tensor(photo: Photo) -> Tensor:
+    """(channel, row, column) from 0 to 1."""
     pixels = photo.pixels
     return torch.from_numpy(pixels.astype(np.float32)).permute(2, 0, 1) / np.iinfo(pixels.dtype).max
 
 
 def volume_tensor(volume: np.ndarray) -> Tensor:
+    """A contiguous copy: int16 where that holds the type, or else float32."""
     return torch.from_numpy(volume.astype(np.int16 if np.can_cast(volume.dtype, np.int16) else np.float32, order="C"))
+
+
+def _subjects_of(cases: Cases, folder: Path, table: Path | None) -> dict[str, str]:
+    """By case. A row that silently did not apply would put one patient on both sides of the split."""
+    listed: dict[str, str] = {}
+    holders = defaultdict(set)  # the cases that a file or a folder stands for
+    for name, sources in cases.items():
+        for file in (file for source in sources.values() for file in source.files):
+            for path in (file.resolve(), *(parent.resolve() for parent in file.parents)):
+                holders[path].add(name)
+    rows = read_table(table, ("file", "subject"), synonyms={"patient": "subject"}) if table else []
+    subjects = [(row.path("file").resolve(), row.cells["subject"]) for row in rows]
+    for path, subject in subjects:
+        for name in holders.get(path, ()):
+            if listed.setdefault(name, subject) != subject:
+                raise EdaError(f"{table} gives {name} the subjects {listed[name]} and {subject}; keep one")
+    unlisted = {path.name for path, names in holders.items() if names - listed.keys()}
+    for path, _ in subjects:  # a table may also list other folders, which need not be here
+        if not path.exists() and (path.is_relative_to(folder.resolve()) or path.name in unlisted):
+            raise EdaError(f"{table} lists {path}, which does not exist; give each file relative to the table")
+    if table and not listed:
+        raise EdaError(f"no row of {table} names an image in {folder}; give each file relative to the table")
+    return {name: listed.get(name) or _from_name(name, sources) for name, sources in cases.items()}
+
+
+def _from_name(name: str, sources: dict[str, Source]) -> str:
+    if bids := re.search(r"(?:^|/)(sub-[A-Za-z0-9]+)", name):
+        return bids[1]
+    is_dicom = any(source.format == "dicom" for source in sources.values())
+    return (Path(name).parts[0] if is_dicom else name).partition("__")[0]

@@ -1,30 +1,69 @@
-"""The training loop."""
+"""The training loop, in one process or in the several that `torchrun` starts."""
 
 import math
+import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+import torch.distributed as dist
+from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from eda_cli.diffusion.sampler import UNMIRRORED, Mirror
 from eda_cli.errors import EdaError
-from eda_cli.tasks.model import UNMIRRORED, Mirror, Model, load_model
-from eda_cli.training.batches import Batches
+from eda_cli.runtime.model import Model, load_model
+from eda_cli.training.batches import Batches, draw_states
 from eda_cli.training.checkpoint import Run, save_checkpoint
 from eda_cli.training.export import export_curves, export_model
 from eda_cli.training.objective import Attempt, Batch, Objective
 from eda_cli.training.optimisers import learning_rate
-from eda_cli.training.states import draw_states
-from eda_cli.training.team import Team
 
 CHECKPOINT_SECONDS = 60
 
 
+@dataclass(frozen=True)
+class Team:
+    """The processes that learn together, and this one's place among them."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Replace each tensor by its mean over the team."""
+        if self.size == 1:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        dist.all_reduce(flat)
+        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view(tensor.shape) / self.size)
+
+
+@contextmanager
+def joined_team(devices: list[torch.device]) -> Iterator[Team]:
+    """Without `torchrun`, a team of one."""
+    device = devices[int(os.environ.get("LOCAL_RANK", 0)) % len(devices)]
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(device)
+        return
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield Team(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()
+
+
 @dataclass
 class Trainer:
+    """Steps, validates and saves one run."""
+
     run: Run
     model: Model
     objective: Objective
@@ -36,7 +75,8 @@ class Trainer:
         """Continue until the recipe's last step, or until `time.monotonic()` passes the deadline."""
         run, settings, saved_at = self.run, self.objective.recipe.training, time.monotonic()
         if run.step < settings.steps:
-            self._keep_validations_comparable()
+            checksum = sum(batch["degraded"].abs().mean().item() for batch in self.validation)
+            run.keep_comparable(checksum, self._best_error)
         if not run.validations:
             self._validate()
             report(run)
@@ -81,16 +121,11 @@ class Trainer:
         run.losses.append(mean_loss)
         return bool(any_out_of_time)
 
-    def _keep_validations_comparable(self) -> None:
-        """If an upgrade has changed the simulated examples, score the best weights so far on the new ones."""
-        run, checksum = self.run, sum(batch["degraded"].abs().mean().item() for batch in self.validation)
-        if run.validations and not math.isclose(checksum, run.validation_checksum, rel_tol=1e-4):
-            best, last_step = replace(self.model, network=run.average), run.validations[-1][0]
-            if last_step:
-                best = load_model(self.objective.recipe.task, self.folder, best.device, best.precision)
-            run.outdated = len(run.validations)
-            run.validations.append((last_step, validation_error(best, self.objective, self.validation)))
-        run.validation_checksum = checksum
+    def _best_error(self) -> float:
+        best, objective = replace(self.model, network=self.run.average), self.objective
+        if self.run.validations[-1][0]:
+            best = load_model(objective.recipe.task, objective.networks, self.folder, best.device, best.precision)
+        return validation_error(best, objective, self.validation)
 
     def _scheduled_validations(self) -> list[tuple[int, float]]:
         """Without those at a time limit, which would make a resumed run differ from an unbroken one."""
@@ -111,6 +146,7 @@ class Trainer:
 def validation_error(
     model: Model, objective: Objective, batches: list[Batch], mirrors: Sequence[Mirror] = UNMIRRORED
 ) -> float:
+    """The mean error after the whole sampler, in the objective's unit."""
     errors = [
         objective.error(model.restore(batch["degraded"], batch["condition"], mirrors), batch) for batch in batches
     ]

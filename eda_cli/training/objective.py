@@ -1,17 +1,19 @@
 """What the training loop needs from a task."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from eda_cli.diffusion.forward import per_sample
+from eda_cli.diffusion.process import per_sample
+from eda_cli.diffusion.sampler import UNMIRRORED, Mirror
 from eda_cli.errors import EdaError
-from eda_cli.simulation.draws import Rng, chance
-from eda_cli.tasks.model import Model
+from eda_cli.runtime.model import Model, Net, Networks
+from eda_cli.training.draws import Rng, chance
 from eda_cli.training.recipe import Recipe, check_settings
 
 Batch = dict[str, Tensor]
@@ -44,10 +46,19 @@ class Attempt:
         return (clean - self.denoised) / per_sample(self.sigma, clean)
 
 
-class Objective(ABC):
+Options = TypeVar("Options")
+
+
+class Objective(ABC, Generic[Net, Options]):
+    """A task's part in training: its examples and its loss."""
+
+    networks: Networks[Net]
+    mirrors: ClassVar[Sequence[Mirror]] = UNMIRRORED
+    """Those that restoring looks through."""
+    takes_photos: ClassVar[bool] = False
     losses: ClassVar[tuple[str, ...]]
     error_unit: ClassVar[str]
-    Options: ClassVar[Any]
+    options_type: type[Options]
     """The dataclass behind the recipe's [examples] table."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -55,17 +66,17 @@ class Objective(ABC):
         if recipe.training.loss not in self.losses:
             raise EdaError(f"the recipe's loss must be {' or '.join(self.losses)}, got {recipe.training.loss!r}")
         try:
-            self.options = self.Options(**recipe.examples)
+            self.options = self.options_type(**recipe.examples)
             check_settings(self.options)
         except (TypeError, ValueError) as error:
             raise EdaError(f"the recipe's [examples] is wrong: {error}; docs/training.md lists the settings") from error
 
     @abstractmethod
-    def prepare(self, item: Item, start: Model | None) -> Item:
+    def prepare(self, item: Item, start: Model[Net] | None) -> Item:
         """Check an item and shrink it to what training needs. `start` is the model being fine-tuned."""
 
     @abstractmethod
-    def example(self, rng: Rng, items: tuple[Item, ...], model: Model) -> Tensor:
+    def example(self, rng: Rng, items: tuple[Item, ...], model: Model[Net]) -> Tensor:
         """A stack of planes, simulated on the CPU."""
 
     @property
@@ -74,22 +85,24 @@ class Objective(ABC):
         """How many views are taken of an example, on average."""
 
     @abstractmethod
-    def views(self, rng: Rng, examples: list[Tensor], model: Model) -> Batch:
+    def views(self, rng: Rng, examples: list[Tensor], model: Model[Net]) -> Batch:
         """One new look at each example, made cheaply on its device."""
 
     @abstractmethod
-    def loss(self, attempt: Attempt, batch: Batch, model: Model) -> Tensor: ...
+    def loss(self, attempt: Attempt, batch: Batch, model: Model[Net]) -> Tensor:
+        """One number for the batch."""
 
     @abstractmethod
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
         """The validation error of each example."""
 
-    def fixed_basis(self, model: Model) -> Tensor | None:
+    def fixed_basis(self, model: Model[Net]) -> Tensor | None:
         """The forward process's basis, where it is not the degradation itself."""
         return None
 
 
 def pick(rng: Rng, items: tuple[Item, ...], weights: list[float]) -> Item:
+    """One item, drawn in proportion to its weight."""
     return items[rng.choice(len(items), p=np.divide(weights, sum(weights)))]
 
 
@@ -107,4 +120,5 @@ def root_mean_square(error: Tensor, weight: Tensor | None = None) -> Tensor:
 
 
 def smooth_absolute(error: Tensor) -> Tensor:
+    """The mean absolute error of a batch, rounded off at zero."""
     return (error.square() + 1e-5).sqrt().mean()

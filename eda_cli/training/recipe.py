@@ -8,11 +8,9 @@ from typing import Any
 
 import tomli_w
 
-from eda_cli import catalog
 from eda_cli.errors import EdaError
 from eda_cli.settings import MOST_STEPS
 
-PAPER = "paper"
 CHOICES = {"optimiser": ("muon", "adam"), "decay": ("cosine", "plateau")}
 SHARES = ("ema", "from_input", "own_states")
 TYPES: dict[Any, str] = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}
@@ -57,21 +55,13 @@ class Recipe:
         return tomli_w.dumps(asdict(self))
 
 
-def read_recipe(task: str, path: Path | None = None, start: Path | None = None, stored: str = "") -> Recipe:
-    """The recipe of the model `start`, or of the bundled one, with the settings that `path` gives in their place.
-
-    A run from before an upgrade builds on its `stored` recipe, because the bundled one has changed.
-    """
-    if path == Path(PAPER):
-        tables = _read_toml(Path(__file__).with_name("recipes") / f"paper-{task}.toml")
-    else:
-        tables = tomllib.loads(stored)
-        if tables.get("task") != task:
-            tables = _read_toml(catalog.model_folder(task, start) / catalog.RECIPE_FILE)
-        for name, value in (_read_toml(path) if path else {}).items():
+def read_recipe(task: str, base: str, path: Path | None = None) -> Recipe:
+    """The recipe in the TOML text `base`, with the settings that the file `path` gives in their place."""
+    try:
+        tables = tomllib.loads(base)
+        for name, value in (tomllib.loads(recipe_text(path)) if path else {}).items():
             merges = isinstance(value, dict) and isinstance(tables.get(name), dict) and "kind" not in value
             tables[name] = tables[name] | value if merges else value
-    try:
         recipe = Recipe(training=TrainingSettings(**tables.pop("training")), **tables)
         steps = recipe.sampler_steps
         is_valid = type(steps) is int and 1 <= steps <= MOST_STEPS
@@ -80,9 +70,11 @@ def read_recipe(task: str, path: Path | None = None, start: Path | None = None, 
             _require(name, getattr(recipe, name), isinstance(getattr(recipe, name), dict), "a table")
         _require("kind", recipe.network.get("kind"), isinstance(recipe.network.get("kind"), str), "text")
     except (TypeError, ValueError, KeyError) as error:
-        raise EdaError(f"the recipe {path or start} is wrong: {error}; docs/training.md lists the settings") from error
+        raise EdaError(
+            f"the recipe {path or 'of the model'} is wrong: {error}; docs/training.md lists the settings"
+        ) from error
     if recipe.task != task:
-        raise EdaError(f"the recipe {path or start} is for {recipe.task}, not {task}; name another")
+        raise EdaError(f"the recipe {path or 'of the model'} is for {recipe.task}, not {task}; name another")
     return recipe
 
 
@@ -102,11 +94,14 @@ def check_settings(settings: Any) -> None:
             _require(name, value, 0 < value < math.inf, "above 0 and finite")
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def recipe_text(path: Path) -> str:
+    """The TOML in a file."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        tomllib.loads(text)
     except (OSError, ValueError) as error:
         raise EdaError(f"cannot read the recipe {path}: {error}; give a TOML file") from error
+    return text
 
 
 def _require(name: str, value: object, holds: bool, rule: str) -> None:

@@ -9,34 +9,21 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from eda_cli import catalog
 from eda_cli.diffusion.process import Process
 from eda_cli.errors import EdaError
-from eda_cli.networks.registry import build_network
-from eda_cli.networks.unet import UNet
-from eda_cli.tasks.device import choose_devices, choose_precision, is_out_of_memory
-from eda_cli.tasks.model import Model, load_model
+from eda_cli.runtime.device import choose_devices, choose_precision, is_out_of_memory
+from eda_cli.runtime.model import Model, build_network, load_model
+from eda_cli.runtime.unet import UNet
 from eda_cli.training.batches import Batches, validation_batches
-from eda_cli.training.bias_objective import BiasObjective
-from eda_cli.training.checkpoint import Run, identity_before_upgrade, resume, save_checkpoint, stored_identity
+from eda_cli.training.checkpoint import Run, holds_run, identity_of, resume, save_checkpoint
 from eda_cli.training.data import fingerprint, load_items, split_by_subject
-from eda_cli.training.loop import Trainer, validation_error
-from eda_cli.training.metal_objective import MetalObjective
+from eda_cli.training.loop import Trainer, joined_team, validation_error
 from eda_cli.training.objective import Batch, Item, Objective
 from eda_cli.training.optimisers import build_optimisers
-from eda_cli.training.recipe import Recipe
-from eda_cli.training.shadow_objective import ShadowObjective
-from eda_cli.training.team import joined_team
-
-OBJECTIVES: dict[str, type[Objective]] = {
-    "bfc": BiasObjective,
-    "mar": MetalObjective,
-    "shadow": ShadowObjective,
-}
 
 
 def train(
-    recipe: Recipe,
+    objective: Objective,
     data: Path,
     folder: Path,
     *,
@@ -51,26 +38,18 @@ def train(
 ) -> Run:
     """Train into `folder`, from random weights or from the model folder `start`."""
     deadline = time.monotonic() + 60 * minutes
-    objective = OBJECTIVES[recipe.task](recipe)
-    stored = stored_identity(folder)
-    if not stored and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise EdaError(f"{folder} exists, and holds no run to resume; train into a new folder")
+    recipe, resumes = objective.recipe, holds_run(folder)
     with joined_team(choose_devices(device)) as team:
         precision = choose_precision(precision, team.device)
-        starting_model = load_model(recipe.task, start, team.device, precision) if start else None
-        model = _new_model(recipe, None if stored else starting_model, team.device, precision)
+        starting_model = load_model(recipe.task, objective.networks, start, team.device, precision) if start else None
+        model = _new_model(objective, None if resumes else starting_model, team.device, precision)
         items = load_items(data, objective, starting_model, subjects)
         training, validation = split_by_subject(items, recipe.training.validation_share)
-        identity = {
-            "recipe": recipe.to_toml(),
-            "set of files": fingerprint(items),
-            "starting model": start and _starting_name(recipe.task, start, folder),
-            "bundled model": stored.get("bundled model") if stored else catalog.read_config(recipe.task).name,
-        }
+        identity = identity_of(recipe, fingerprint(items), start, folder)
         optimisers = build_optimisers(model.network, recipe.training.optimiser, precision)
         run = Run(model.network, copy.deepcopy(model.network), optimisers, identity)
         examples = _tried_validation(objective, validation, model)
-        if stored:
+        if resumes:
             resume(run, folder)
         elif team.rank == 0:
             save_checkpoint(run, folder)  # marks the folder as this run's
@@ -81,13 +60,6 @@ def train(
         batches = Batches(objective, training, model, 4096 * recipe.training.seed + team.rank)
         trainer.train(batches, workers, deadline, report if team.rank == 0 else lambda run: None)
     return run
-
-
-def _starting_name(task: str, start: Path, folder: Path) -> str:
-    """A run from the bundled model keeps its name for it, since an upgrade may have bundled another."""
-    is_bundled = start == catalog.model_folder(task, None)
-    earlier = identity_before_upgrade(task, folder).get("starting model") if is_bundled else None
-    return earlier or "{0.name} (SHA-256 {0.sha256})".format(catalog.read_config(task, start))
 
 
 def _tried_validation(objective: Objective, items: tuple[Item, ...], model: Model) -> list[Batch]:
@@ -105,10 +77,11 @@ def _tried_validation(objective: Objective, items: tuple[Item, ...], model: Mode
     return batches
 
 
-def _new_model(recipe: Recipe, start: Model | None, device: torch.device, precision: str) -> Model:
+def _new_model(objective: Objective, start: Model | None, device: torch.device, precision: str) -> Model:
+    recipe = objective.recipe
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(recipe.training.seed)
-        network = build_network(recipe.task, recipe.network)
+        network = build_network(objective.networks, recipe.network)
     try:
         process = Process(**recipe.diffusion)
     except (TypeError, ValueError) as error:

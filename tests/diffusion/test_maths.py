@@ -7,11 +7,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from eda_cli.diffusion import sde
+from eda_cli.diffusion import process as sde
 from eda_cli.diffusion.basis import smooth_basis
-from eda_cli.diffusion.denoiser import as_denoiser
-from eda_cli.diffusion.forward import combine, diffuse, draw_noise
-from eda_cli.diffusion.process import Process
+from eda_cli.diffusion.process import Process, as_denoiser, combine, diffuse, draw_noise
 from eda_cli.diffusion.sampler import sample
 from eda_cli.diffusion.schedule import Schedule, T, paper_sigma, sampling_times, unit_sigma
 

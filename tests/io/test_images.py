@@ -13,9 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from eda_cli import io, provenance
+from eda_cli import io
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.image import Image
+from eda_cli.settings import DTYPES
 from tests.builders import load, only_source, ramp, save, write_nifti
 
 SUFFIXES = [".nii", ".nii.gz", ".hdr", ".img.gz", ".mgz", ".mgh", ".nrrd", ".nhdr", ".mha", ".mhd"]
@@ -29,7 +30,7 @@ def images(draw):
     affine[:3, :3] = Rotation.from_euler("xyz", draw(st.tuples(*[st.integers(0, 359)] * 3)), True).as_matrix() * steps
     affine[:3, 2] += affine[:3, 1] * draw(st.sampled_from([0, 0.3]))
     affine[:3, 3] = [12.5, -80, 3]
-    return Image(np.array(ramp(shape, draw(st.sampled_from(io.DTYPES))), order=draw(st.sampled_from("CF"))), affine)
+    return Image(np.array(ramp(shape, draw(st.sampled_from(DTYPES))), order=draw(st.sampled_from("CF"))), affine)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -42,7 +43,7 @@ def test_round_trip(suffix, image):
         assert np.array_equal(second.voxels, image.voxels)
         assert second.voxels.dtype == image.voxels.dtype or suffix.startswith(".mg")
         assert np.allclose(second.affine, image.affine, atol=1e-4)
-        assert provenance.voxels_match(second, io.existing_record(path))
+        assert io.voxels_match(second, io.existing_record(path))
 
 
 @pytest.mark.parametrize("suffix", [".nrrd", ".mha"])
@@ -88,7 +89,7 @@ def test_unchanged_voxels_are_exact_through_scl_slope(tmp_path, slope, dtype):
     before, after = (nib.load(path).get_fdata() for path in (tmp_path / "in.nii", save(image, tmp_path / "out.nii")))
     assert np.array_equal(after[1:], before[1:])
     assert np.allclose(after[0], -77, atol=1e-3)
-    assert provenance.voxels_match(load(tmp_path / "out.nii"), io.existing_record(tmp_path / "out.nii"))
+    assert io.voxels_match(load(tmp_path / "out.nii"), io.existing_record(tmp_path / "out.nii"))
 
 
 def test_a_header_is_not_reused_for_another_grid(tmp_path):

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ImageCms, ImageOps
 
-from eda_cli import io, provenance
+from eda_cli import io
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.image import Image, Photo
 from eda_cli.io import embedded_record
@@ -46,7 +46,7 @@ def test_lossless_round_trip(suffix, dtype, size, channels, has_alpha):
         assert back.pixels.dtype == dtype
         assert np.array_equal(back.pixels, photo.pixels)
         assert np.array_equal(back.alpha, photo.alpha)
-        assert provenance.voxels_match(back, embedded_record(only_source(path)))
+        assert io.voxels_match(back, embedded_record(only_source(path)))
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])

@@ -7,7 +7,7 @@ import numpy as np
 import pydicom
 import pytest
 
-from eda_cli import io, provenance
+from eda_cli import io
 from eda_cli.errors import EdaError
 from eda_cli.geometry import onto_grid
 from tests.builders import load, only_source, record, save
@@ -83,4 +83,4 @@ def test_photos_keep_their_pixels_alpha_and_profile(cases, tmp_path):
         assert np.abs(back.pixels.astype(int) - photo.pixels).mean() <= (1.5 if file.suffix == ".jpg" else 0)
         assert np.array_equal(back.alpha, photo.alpha)
         assert back.header.icc_profile == photo.header.icc_profile
-        assert provenance.voxels_match(back, io.existing_record(tmp_path / file.name))
+        assert io.voxels_match(back, io.existing_record(tmp_path / file.name))

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from eda_cli import EdaError, catalog
-from eda_cli.settings import TASKS
+from eda_cli.tasks import TASKS
+from eda_cli.tasks.shadow.training import ShadowObjective
 from eda_cli.training import loop
+from eda_cli.training import train as setup
 from eda_cli.training.batches import POOLED_BATCHES, Batches
 from eda_cli.training.data import load_items, split_by_subject
 from eda_cli.training.optimisers import learning_rate
-from eda_cli.training.recipe import read_recipe
-from eda_cli.training.train import OBJECTIVES, train
 from tests.phantoms import load, save
 from tests.processes import BIN, EDA
 
@@ -33,9 +33,13 @@ SMALL = {
 }
 
 
+def train(recipe, *arguments, **options):
+    return setup.train(TASKS[recipe.task].objective(recipe), *arguments, **options)
+
+
 def tiny(task, source=None, **training):
     """A recipe shrunk until it trains in a second or two."""
-    recipe = read_recipe(task, source)
+    recipe = TASKS[task].recipe(source)
     network = {name: SMALL.get(name, value) for name, value in recipe.network.items()}
     examples = recipe.examples | ({"size": 64, "crop": 32, "crops_per_slice": 64} if task == "mar" else {})
     defaults = {"steps": 6, "batch": 2, "learning_rate": 2e-3, "validation_examples": 8, "validate_every": 1000}
@@ -94,9 +98,9 @@ def test_a_run_from_the_bundled_model_resumes_after_another_is_bundled(eda, data
 
 
 def test_errors_on_an_earlier_releases_examples_do_not_choose_the_best_weights(data, tmp_path, monkeypatch):
-    recipe, example = tiny("shadow", steps=40), OBJECTIVES["shadow"].example
+    recipe, example = tiny("shadow", steps=40), ShadowObjective.example
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(OBJECTIVES["shadow"], "example", lambda *arguments: example(*arguments) / 20)
+        earlier_release.setattr(ShadowObjective, "example", lambda *arguments: example(*arguments) / 20)
         stopped = train(recipe, data / "shadow", tmp_path, minutes=0)
     weights = catalog.read_config("shadow", tmp_path).sha256
     resumed = train(recipe, data / "shadow", tmp_path)
@@ -155,22 +159,41 @@ def test_simulated_cases_are_seeded_and_train_as_pairs(eda, data, task):
     assert np.array_equal(load(first), load(second))
     assert not np.array_equal(load(first), load(other))
     eda("simulate", task, data / task / "1.nii", "-o", "b")
-    items = load_items(Path("b"), OBJECTIVES[task](tiny(task)), None, None)
+    items = load_items(Path("b"), TASKS[task].objective(tiny(task)), None, None)
     assert [(item.subject, item.degraded is not None) for item in items] == [("0", True), ("0", True), ("1", True)]
     assert np.isfinite(train(tiny(task), Path("b"), Path("model")).losses).all()
 
 
-def test_two_processes_average_their_gradients(eda, data):
-    Path("r.toml").write_text(tiny("shadow").to_toml())
-    call = ["train", "shadow", data / "shadow", "--recipe", "r.toml", "--device", "cpu"]
+def first_gradient(folder):
+    """After one step, Adam's running mean is a tenth of the gradient."""
+    stored = load_file(f"{folder}/checkpoint.safetensors")
+    return 10 * torch.cat([stored[name].flatten() for name in sorted(stored) if name.endswith("/exp_avg")])
+
+
+def test_two_processes_average_their_gradients(eda, data, monkeypatch):
+    train(tiny("shadow"), data / "shadow", Path("start"))  # a new network's zeros would block most gradients
+    Path("r.toml").write_text(tiny("shadow", steps=1, optimiser="adam").to_toml())
+    call = ["train", "shadow", data / "shadow", "--from", "start", "--recipe", "r.toml"]
+    call += ["--device", "cpu", "--precision", "float32"]
     launcher = [BIN / "torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
     subprocess.run(
-        [*launcher, "--local-addr=127.0.0.1", "--no-python", EDA, *call, "-o", "two"], check=True, timeout=300
+        [*launcher, "--local-addr=127.0.0.1", "--no-python", EDA, *call, "-o", "both"], check=True, timeout=300
     )
-    assert eda(*call, "-o", "one").status == 0
-    one, two = (load_file(f"{name}/checkpoint.safetensors")["losses"] for name in ("one", "two"))
-    assert len(two) == 6
-    assert not torch.allclose(one, two)
+
+    monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", lambda *_: torch.tensor(1.0))  # it follows the averaging
+    assert eda(*call, "-o", "first").status == 0
+    starting_at = Batches.starting_at
+    monkeypatch.setattr(
+        Batches, "starting_at", lambda own, *at, **named: starting_at(replace(own, seed=own.seed + 1), *at, **named)
+    )
+    assert eda(*call, "-o", "second").status == 0
+
+    first, second, both = map(first_gradient, ("first", "second", "both"))
+    mean = (first + second) / 2
+    assert (first - second).norm() > 0.1 * mean.norm()
+    assert (both - mean / mean.norm().clamp(min=1)).norm() < 1e-3 * both.norm()
+    losses = [load_file(f"{name}/checkpoint.safetensors")["losses"].item() for name in ("first", "second", "both")]
+    assert losses[2] == pytest.approx((losses[0] + losses[1]) / 2, rel=1e-4)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(data, tmp_path):
@@ -207,13 +230,13 @@ def test_no_subject_is_on_both_sides(tmp_path):
     for subject in range(6):
         for session in range(3):
             save(tmp_path / f"sub-{subject}/ses-{session}/scan.nii", np.arange(64.0).reshape(4, 4, 4))
-    training, validation = split_by_subject(load_items(tmp_path, OBJECTIVES["bfc"](tiny("bfc")), None, None), 0.34)
+    training, validation = split_by_subject(load_items(tmp_path, TASKS["bfc"].objective(tiny("bfc")), None, None), 0.34)
     assert (len(training), len(validation)) == (12, 6)
     assert not {item.subject for item in training} & {item.subject for item in validation}
 
 
 def test_the_papers_rate_falls_on_a_plateau():
-    settings = read_recipe("mar", Path("paper")).training
+    settings = TASKS["mar"].recipe(Path("paper")).training
     history = [(0, 5.0), (10_000, 4.0), (30_000, 4.5), (35_000, 4.2)]
     assert learning_rate(settings, 34_000, history[:3]) == 1e-5
     assert learning_rate(settings, 36_000, history) == pytest.approx(6e-6)

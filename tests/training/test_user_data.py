@@ -9,11 +9,11 @@ import torch
 from PIL import Image
 
 from eda_cli import EdaError
+from eda_cli.tasks import TASKS
+from eda_cli.tasks.mar.training import given_slice
 from eda_cli.training import loop
 from eda_cli.training.data import load_items
-from eda_cli.training.metal_examples import given_slice
 from eda_cli.training.objective import Item
-from eda_cli.training.train import OBJECTIVES
 from tests.builders import ramp, write_dicom_series
 from tests.phantoms import save
 from tests.processes import EDA
@@ -23,7 +23,7 @@ RAMP = np.arange(64.0).reshape(4, 4, 4)
 
 
 def items_in(folder, table=None, task="bfc"):
-    return load_items(folder, OBJECTIVES[task](tiny(task)), None, table)
+    return load_items(folder, TASKS[task].objective(tiny(task)), None, table)
 
 
 @pytest.fixture
@@ -40,13 +40,21 @@ def test_a_subjects_table_as_excel_saves_it(table):
     assert [item.subject for item in items_in(table.parent / "data", table)] == ["p1", "p1"]
 
 
+@pytest.mark.parametrize("text", ["file;patient\ndata/a.nii;p1\ndata\\b_input.nii;p1", "file,subject\ndata,p1"])
+def test_every_row_of_a_subjects_table_applies(table, text):
+    table.write_text(text)
+    assert [item.subject for item in items_in(table.parent / "data", table)] == ["p1", "p1"]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("file,subject\na.nii,p1", "no row of"),
+        ("file,subject\nother/c.nii,p1", "no row of"),
+        ("file,subject\na.nii,p1", "a.nii, which does not exist"),
         ("file,subject\ndata/a.nii,p1\ndata/typo.nii,p1", "typo.nii, which does not exist"),
-        ("file;subject\ndata/a.nii;p1", "commas"),
-        ("", "no rows"),
+        ("file,subject\ndata/a.nii,p1\ndata/b_input.nii,", "line 3: it has no subject"),
+        ("file,subject\ndata/b_truth.nii,p1\ndata/b_input.nii,p2", "the subjects p1 and p2"),
+        ("file,subject", "no rows"),
     ],
 )
 def test_a_subjects_table_that_does_not_apply_is_refused(table, text, cause):

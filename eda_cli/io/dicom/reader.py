@@ -20,8 +20,9 @@ from eda_cli.io.dicom.instance import Instance, read_header
 from eda_cli.io.dicom.stack import Stack
 from eda_cli.io.guards import check_room, check_size, complaints_as_errors, damaged, last_line, reading
 from eda_cli.io.records import parse_record
-from eda_cli.io.source import Header, Record, Source
+from eda_cli.io.source import Header, Source
 from eda_cli.io.values import Scale, fits, shift_int16
+from eda_cli.provenance import Record
 
 _END_OF_IMAGE = b"\xff\xd9"
 _RLE_RATIO = 64

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pydicom import uid
 from pydicom.pixels import apply_rescale
 
-from eda_cli import io, provenance
+from eda_cli import io
 from eda_cli.errors import EdaError
 from tests import builders
 from tests.builders import dicom_slices, item, load, only_source, ramp, save, save_dicom, write_dicom_series
@@ -65,7 +65,7 @@ def test_pixels_read_back_within_half_a_stored_step(stored_type, scale, gain, dt
         back = load(output)
         assert gain != 1 or np.array_equal(back.voxels, image.voxels)
         assert np.array_equal(back.affine, image.affine)
-        assert provenance.voxels_match(back, io.existing_record(output))
+        assert io.voxels_match(back, io.existing_record(output))
 
 
 @pytest.mark.parametrize("metal", [4095, 33000])

@@ -1,0 +1,156 @@
+"""The public functions: an array in memory, a file, or a batch."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, closing
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from eda_cli.errors import EdaError
+from eda_cli.geometry import is_invertible
+from eda_cli.image import MASK_CUTOFF, Image, check_mask_aspect
+from eda_cli.jobs.executors import run_plan
+from eda_cli.jobs.job import AnyPath, Outcome, Request
+from eda_cli.jobs.pipeline import Runner, compute
+from eda_cli.jobs.plan import job_for_one, plan_paths
+from eda_cli.settings import DEFAULTS, Settings
+from eda_cli.tasks import TASKS, task_named
+from eda_cli.tasks.task import MASK
+
+if TYPE_CHECKING:
+    from eda_cli.runtime.model import Model
+    from eda_cli.tasks.bfc.restore import BiasCorrection
+    from eda_cli.tasks.mar.restore import MetalReduction
+    from eda_cli.tasks.shadow.restore import ShadowRemoval
+
+
+def bfc(
+    voxels: ArrayLike, affine: ArrayLike | None = None, *, mask: ArrayLike | None = None, settings: Settings = DEFAULTS
+) -> "BiasCorrection":
+    """Correct the bias field of a 2-D slice, a 3-D volume, or a 4-D series with its volumes last."""
+    from eda_cli.tasks.bfc.restore import BiasCorrection, affine_from_content, correct_bias
+
+    image, shape = _as_image(voxels, affine), np.shape(voxels)
+    inside = _as_mask(mask, shape)
+    if affine is None:
+        image = Image(image.voxels, affine_from_content(image.voxels if inside is None else inside))
+    with _running("bfc", settings, mask) as model:
+        result = correct_bias(image, model, inside)
+    return BiasCorrection(result.voxels.reshape(shape), result.field.reshape(shape[:3]))
+
+
+def mar(
+    hu: ArrayLike,
+    affine: ArrayLike | None = None,
+    *,
+    metal_mask: ArrayLike | None = None,
+    settings: Settings = DEFAULTS,
+) -> "MetalReduction":
+    """Reduce the metal artifacts of a CT slice or volume in HU. The affine says which axis is the table's."""
+    from eda_cli.tasks.mar.restore import MetalReduction, reduce_metal
+    from eda_cli.tasks.mar.slices import check_shape_shows_slices
+
+    image, shape = _as_image(hu, affine), np.shape(hu)
+    if affine is None:
+        check_shape_shows_slices(image.voxels)
+    with _running("mar", settings, metal_mask) as model:
+        result = reduce_metal(image, model, _as_mask(metal_mask, shape), settings.threshold)
+    return MetalReduction(result.voxels.reshape(shape), result.metal.reshape(shape), result.restored_slices)
+
+
+def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settings = DEFAULTS) -> "ShadowRemoval":
+    """Remove cast shadows from a grey, RGB or RGBA photo of uint8 or uint16. The mask may have another size."""
+    from eda_cli.tasks.shadow.restore import ShadowRemoval, remove_shadow
+
+    photo = np.atleast_3d(pixels)
+    if photo.dtype not in (np.uint8, np.uint16) or photo.ndim != 3 or photo.shape[2] > 4 or not photo.size:
+        raise EdaError(f"a photo is (row, column[, channel]) of uint8 or uint16, got {photo.shape} of {photo.dtype}")
+    inside = None if mask is None else np.asarray(mask) > MASK_CUTOFF
+    if inside is not None:
+        if inside.ndim != 2 or not inside.size:
+            raise EdaError(f"a photo's mask is (row, column), got {inside.shape}")
+        check_mask_aspect(inside, photo)
+    colours, alpha = np.split(photo, [3 if photo.shape[2] > 2 else 1], axis=2)
+    with _running("shadow", settings, mask) as model:
+        result = remove_shadow(np.ascontiguousarray(colours), model, inside, settings.strength)
+    restored = np.concatenate([result.pixels, alpha], 2) if alpha.size else result.pixels
+    return ShadowRemoval(restored.reshape(np.shape(pixels)), result.shadow)
+
+
+def restore_file(
+    task: str,
+    input: AnyPath,
+    output: AnyPath,
+    *,
+    mask: AnyPath | None = None,
+    side_output: AnyPath | None = None,
+    series: str | int | None = None,
+    overwrite: bool = False,
+    settings: Settings = DEFAULTS,
+) -> Outcome:
+    """What `eda TASK INPUT -o OUTPUT` does for one image. `side_output` is `--field` or `--save-mask`."""
+    request = _request(task, settings, mask, side_output, series)
+    request.check()
+    job = job_for_one(request, Path(input), Path(output))
+    return Runner(settings, overwrite).run(job, partial(compute, settings=settings))
+
+
+def restore_many(
+    task: str,
+    inputs: Iterable[AnyPath],
+    output: AnyPath,
+    *,
+    mask: AnyPath | None = None,
+    side_output: AnyPath | None = None,
+    series: str | int | None = None,
+    overwrite: bool = False,
+    scheduler: str | None = None,
+    on_outcome: Callable[[Outcome], object] = lambda outcome: None,
+    settings: Settings = DEFAULTS,
+) -> list[Outcome]:
+    """What `eda TASK INPUTS... -o OUTPUT` does. `on_outcome` is called as each job ends."""
+    paths = [] if isinstance(inputs, str | PathLike) else [Path(path).absolute() for path in inputs]
+    if not paths:
+        raise EdaError(f"inputs must be a list of one path or more, got {inputs!r}")
+    request = _request(task, settings, mask, side_output, series).from_any_folder()
+    plan, outcomes = plan_paths(request, paths, Path(output).absolute()), []
+    with closing(run_plan(plan, Runner(request.settings, overwrite), scheduler)) as running:
+        for outcome in running:
+            outcomes.append(outcome)
+            on_outcome(outcome)
+    return outcomes
+
+
+def _request(
+    name: str, settings: Settings, mask: AnyPath | None, side_output: AnyPath | None, series: str | int | None
+) -> Request:
+    task = task_named(name)
+    side_inputs = {} if mask is None else {MASK: Path(mask)}
+    side_outputs = {} if side_output is None else {task.side_outputs[0].role: Path(side_output)}
+    return Request(task, settings, side_inputs, side_outputs, None if series is None else str(series))
+
+
+def _running(name: str, settings: Settings, mask: ArrayLike | None) -> AbstractContextManager["Model"]:
+    TASKS[name].check(settings, [] if mask is None else [MASK])
+    return TASKS[name].running(settings)
+
+
+def _as_image(voxels: ArrayLike, affine: ArrayLike | None) -> Image:
+    array, matrix = np.asarray(voxels), np.eye(4) if affine is None else np.asarray(affine, dtype=float)
+    if array.dtype.kind not in "iuf" or array.ndim not in (2, 3, 4) or not array.size:
+        raise EdaError(f"a scan is a real array with 2, 3 or 4 axes, got {array.shape} of {array.dtype}")
+    if matrix.shape != (4, 4) or not is_invertible(matrix):
+        raise EdaError(f"an affine is an invertible 4x4 matrix, got {matrix.tolist()}")
+    return Image(np.atleast_3d(array), matrix)
+
+
+def _as_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    if mask is None:
+        return None
+    if np.shape(mask) != shape[:3]:
+        raise EdaError(f"the mask must have the scan's shape {shape[:3]}, got {np.shape(mask)}")
+    return np.atleast_3d(np.asarray(mask) > MASK_CUTOFF)

@@ -1,1 +1,0 @@
-"""Measuring results against a truth, and beside the usual methods."""

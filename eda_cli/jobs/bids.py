@@ -1,0 +1,124 @@
+"""BIDS datasets as inputs, and a derivatives folder as the output."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eda_cli.errors import EdaError
+from eda_cli.io import reading, replace_file, stem_of
+from eda_cli.jobs.job import Job, absolute
+from eda_cli.tasks.task import Task
+from eda_cli.version import __version__
+
+DESCRIPTION = "dataset_description.json"
+TABLES = {"dwi": ("dwi.bval", "dwi.bvec"), "asl": ("aslcontext.tsv",)}
+"""By a scan's suffix, the files without which it cannot be analysed."""
+IGNORED = ("*.eda.json", "*_field.nii.gz", "*_mask.nii.gz", "*.html", "*.bval", "*.bvec", "*_aslcontext.tsv")
+"""BIDS has no rule for these in derivatives."""
+
+
+def dataset_of(paths: Sequence[Path]) -> Path | None:
+    """The dataset's root, if the paths are one dataset or some of its subjects."""
+    roots = {path.parent if _is_subject(path) else path for path in map(absolute, paths)}
+    root = roots.pop()
+    return root if not roots and (root / DESCRIPTION).is_file() and subject_folders(root) else None
+
+
+def subject_folders(path: Path) -> list[Path]:
+    """Leaves out `derivatives`, `sourcedata` and the like."""
+    return [path] if _is_subject(absolute(path)) else sorted(filter(Path.is_dir, path.glob("sub-*")))
+
+
+def _is_subject(path: Path) -> bool:
+    return path.name.startswith("sub-") and not path.is_file() and not (path / DESCRIPTION).exists()
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The folder that takes a dataset's results."""
+
+    task: Task
+    dataset: Path
+    folder: Path
+    _listings: dict[Path, list[Path]] = field(default_factory=dict, init=False, repr=False)
+
+    def check(self) -> None:
+        path = self.folder / DESCRIPTION
+        if path.exists() and _read_json(path).get("DatasetType") != "derivative":
+            raise EdaError(
+                f"{self.folder} is a raw BIDS dataset; write to a folder such as {self.folder}/derivatives/eda"
+            )
+
+    def renamed(self, relative: Path) -> Path:
+        """BIDS forbids a processed file to have a raw file's name."""
+        if not (relative.name.startswith("sub-") and "_" in relative.name):
+            return relative
+        entities, _, ending = relative.name.rpartition("_")
+        joiner = "" if re.search(r"_desc-[A-Za-z0-9]+$", entities) else "_desc-"
+        return relative.with_name(f"{entities}{joiner}{self.task.bids_label}_{ending}")
+
+    def describe(self) -> None:
+        description = {
+            "Name": f"eda {self.task.name}",
+            "BIDSVersion": "1.10.0",
+            "DatasetType": "derivative",
+            "GeneratedBy": [{"Name": "eda", "Version": __version__}],
+        }
+        ignored = "".join(f"{pattern}\n" for pattern in IGNORED).encode()
+        for name, content in ((DESCRIPTION, _encoded(description)), (".bidsignore", ignored)):
+            if not (self.folder / name).exists():
+                replace_file(self.folder / name, content)
+
+    def accompany(self, job: Job, refresh: bool) -> None:
+        """Give an output the metadata and the tables that its source has or inherits."""
+        scan = absolute(job.source.path)
+        prefix, joiner, suffix = stem_of(job.output).rpartition("_")
+        metadata: dict[str, Any] = {"SkullStripped": False}
+        for path in self._applicable(scan, f"{suffix}.json"):
+            metadata |= _read_json(path)
+        if targets := metadata.get("IntendedFor"):
+            metadata["IntendedFor"] = self._retargeted(targets)
+        contents = {f"{suffix}.json": _encoded(metadata)}
+        for ending in TABLES.get(suffix, ()):
+            for path in self._applicable(scan, ending):
+                with reading(path):
+                    contents[ending] = path.read_bytes()
+        for ending, content in contents.items():
+            target = job.output.with_name(prefix + joiner + ending)
+            if refresh or not target.exists():
+                replace_file(target, content)
+
+    def _retargeted(self, targets: object) -> object:
+        """The scans that an M0 scan is intended for have new names here."""
+        if isinstance(targets, list):
+            return [self._retargeted(target) for target in targets]
+        return self.renamed(Path(targets)).as_posix() if isinstance(targets, str) else targets
+
+    def _applicable(self, scan: Path, ending: str) -> list[Path]:
+        """The inheritance principle: from the root down, the files whose entities the scan has."""
+        entities = set(stem_of(scan).split("_")[:-1])
+        return [
+            path
+            for folder in reversed(scan.parents)
+            if folder.is_relative_to(self.dataset)
+            for path in self._files_in(folder)
+            if (parts := path.name.split("_"))[-1] == ending and set(parts[:-1]) <= entities
+        ]
+
+    def _files_in(self, folder: Path) -> list[Path]:
+        """Kept, since the root lists every subject. The most specific name comes last."""
+        if folder not in self._listings:
+            self._listings[folder] = sorted(folder.glob("*.*"), key=lambda path: len(path.name))
+        return self._listings[folder]
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    with reading(path):
+        return dict(json.loads(path.read_bytes()))
+
+
+def _encoded(content: dict[str, Any]) -> bytes:
+    return (json.dumps(content, indent=2) + "\n").encode()

@@ -1,0 +1,113 @@
+"""Finding each result's truth, and scoring the result, its input and a peer."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from eda_cli import io
+from eda_cli.errors import EdaError
+from eda_cli.geometry import aligned
+from eda_cli.image import Image, Photo, first_volume
+from eda_cli.io import cases_in
+from eda_cli.tasks.scores import Scores
+from eda_cli.tasks.task import Task, Trial
+
+Row = tuple[str, str, Scores]
+"""The case, the method, and its scores."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The files of one call of `eda evaluate`."""
+
+    task: Task
+    result: Path
+    truth: Path | None = None
+    labels: Path | None = None
+    input: Path | None = None
+    mask: Path | None = None
+    tissues: tuple[int, int] = (2, 3)
+    with_peer: bool = False
+
+
+def evaluate(comparison: Comparison) -> list[Row]:
+    """A row for each case and method, and their means where there are several cases."""
+    task = comparison.task
+    if comparison.labels and not task.scores_labels:
+        raise EdaError(f"{task.name} is not scored by --labels; give --truth")
+    if not (comparison.truth or comparison.labels):
+        raise EdaError(f"there is nothing to compare with; give --truth{' or --labels' * task.scores_labels}")
+    if comparison.tissues[0] == comparison.tissues[1]:
+        raise EdaError(f"--tissues names {comparison.tissues[0]} twice; give two different labels")
+    if comparison.with_peer and not task.peer:
+        raise EdaError(f"{task.name} has no peer to run; leave out --peer")
+    rows: list[Row] = []
+    for name, case in _cases(comparison):
+        if case.with_peer and not case.input:
+            raise EdaError(f"--peer needs --input, to run {task.peer} on")
+        trial: Trial = _photo_trial(case) if task.takes_photos else _scan_trial(case)
+        try:
+            rows += [(name, method, scores) for method, scores in task.score(trial).items()]
+        except EdaError as error:
+            raise EdaError(f"cannot score {case.result}: {error}") from error
+    if len({name for name, _, _ in rows}) > 1:
+        methods = dict.fromkeys(method for _, method, _ in rows)
+        rows += [("mean", each, _mean([scores for _, method, scores in rows if method == each])) for each in methods]
+    return rows
+
+
+def _mean(cases: list[Scores]) -> Scores:
+    return {
+        name: float(np.mean([case[name] for case in cases])) for name in cases[0] if all(name in case for case in cases)
+    }
+
+
+def _cases(comparison: Comparison) -> Iterator[tuple[str, Comparison]]:
+    """The one comparison, or one for each case in a folder that is laid out as `eda simulate` writes it."""
+    known = cases_in(comparison.truth) if comparison.truth and comparison.truth.is_dir() else {}
+    truths = {name: roles for name, roles in known.items() if "truth" in roles}
+    if not truths:
+        yield comparison.result.name, comparison
+        return
+    if comparison.input or comparison.mask:
+        raise EdaError(f"the cases in {comparison.truth} bring their own _input and _mask; drop --input and --mask")
+    results = cases_in(comparison.result)
+    for name, roles in truths.items():
+        result = results.get(name, {}).get("input") or results.get(name, {}).get("")
+        if result is None:
+            raise EdaError(f"{comparison.result} has no result for {name}; name it {name}_input or {name}")
+        paths = {role: roles[role].path for role in ("truth", "input", "mask") if role in roles}
+        yield name, replace(comparison, result=result.path, **paths)  # type: ignore[arg-type]
+
+
+def _photo_trial(case: Comparison) -> Trial[Photo]:
+    result = io.read_photo(_only(case.result))
+    truth, before = (io.read_photo(_only(path)).pixels if path else None for path in (case.truth, case.input))
+    mask = io.read_photo_mask(case.mask) if case.mask else None
+    if any(array is not None and array.shape[:2] != result.pixels.shape[:2] for array in (truth, before, mask)):
+        raise EdaError(f"the files compared with {case.truth} differ from it in size; give ones of the same size")
+    return Trial(result, truth, before, mask)
+
+
+def _scan_trial(case: Comparison) -> Trial[Image]:
+    result = _volume(case.result)
+    truth, labels, before = (
+        aligned(_volume(path), str(path), result, "the result") if path else None
+        for path in (case.truth, case.labels, case.input)
+    )
+    mask = io.read_mask(case.mask, result) if case.mask else None
+    return Trial(result, truth, before, mask, labels, case.tissues, case.with_peer)
+
+
+def _only(path: Path) -> io.Source:
+    sources = io.find_sources(path)
+    if len(sources) != 1:
+        raise EdaError(f"{path} holds {len(sources)} images; name one, or a folder of cases with _truth files")
+    return sources[0]
+
+
+def _volume(path: Path) -> Image:
+    image = io.read_image(_only(path))
+    return replace(image, voxels=first_volume(image.voxels))

@@ -1,0 +1,189 @@
+"""Carrying out a plan: on this machine, or on dask.distributed workers that see the same files."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from eda_cli import catalog, io
+from eda_cli.errors import EdaError
+from eda_cli.jobs.job import Job, Outcome, outcome_of, up_to_date
+from eda_cli.jobs.pipeline import Computed, Runner, compute, has_record
+from eda_cli.jobs.plan import Plan
+from eda_cli.settings import Settings
+from eda_cli.tasks.task import Inputs, Task
+
+if TYPE_CHECKING:
+    import torch
+    from distributed import Future
+
+JobProgress = Callable[[Job, int, int], None]
+SPARE_JOBS = {"cpu": 1, "cuda": 5, "mps": 2}  # being read or written for each device, which bounds the memory
+
+
+CONNECT_SECONDS = 10
+_computing = threading.Lock()  # a worker's other threads read and write meanwhile
+
+
+def run_plan(
+    plan: Plan, runner: Runner, scheduler: str | None = None, progress: JobProgress = lambda *_: None
+) -> Generator[Outcome, None, None]:
+    """Jobs go on in the background until the generator ends or is closed."""
+    yield from plan.settled
+    if not plan.jobs:
+        return
+    job_of: dict[Path | None, Job] = {job.output: job for job in plan.jobs}
+    with closing(_run_jobs(plan.jobs, runner, scheduler, progress)) as outcomes:
+        for outcome in outcomes:
+            yield _with_bids_files(outcome, job_of.get(outcome.output), plan)
+
+
+def rehearse_plan(plan: Plan, runner: Runner) -> Generator[Outcome, None, None]:
+    """What a run would do. Nothing is written."""
+    yield from plan.settled
+    if plan.jobs:
+        _check_weights(plan.jobs[0].task, runner.settings)
+    yield from map(runner.rehearse, plan.jobs)
+
+
+def _run_jobs(
+    jobs: list[Job], runner: Runner, scheduler: str | None, progress: JobProgress
+) -> Generator[Outcome, None, None]:
+    if scheduler:
+        _check_weights(jobs[0].task, runner.settings)
+        yield from _run_on_cluster(jobs, runner, scheduler)
+    elif len(jobs) == 1 and not runner.previewer and runner.has_finished(jobs[0]):
+        yield up_to_date(jobs[0])  # without torch, whose import is most of what resuming under xargs would cost
+    else:
+        yield from _run_locally(jobs, runner, progress)
+
+
+def _check_weights(task: Task, settings: Settings) -> None:
+    """For a run that does not load the model here."""
+    catalog.read_weights(catalog.read_config(task.name, settings.model), settings.model)
+
+
+def _with_bids_files(outcome: Outcome, job: Job | None, plan: Plan) -> Outcome:
+    if plan.derivatives and job and outcome.status != "failed":
+        try:
+            plan.derivatives.describe()
+            plan.derivatives.accompany(job, refresh=outcome.status == "done")
+        except EdaError as error:
+            return outcome_of(job.source, job.output, "failed", str(error))
+    return outcome
+
+
+def _run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:
+    """Threads read and write while others compute. If the caller stops early, only writing is completed."""
+    from eda_cli.runtime.device import choose_devices
+    from eda_cli.runtime.threads import using_threads
+
+    devices = choose_devices(runner.settings.device)
+    shares = _shares([job for job in jobs if runner.overwrite or not has_record(job)], runner.settings, devices)
+    idle: queue.SimpleQueue[tuple[Settings, ThreadPoolExecutor]] = queue.SimpleQueue()
+    stopping = threading.Event()
+
+    def check_in() -> None:
+        if stopping.is_set():
+            raise EdaError("interrupted")
+
+    def compute_on_idle_share(job: Job, inputs: Inputs) -> Computed:
+        settings, thread = idle.get()
+        try:
+            check_in()
+            return thread.submit(compute, job, inputs, settings, partial(progress, job), check_in).result()
+        finally:
+            idle.put((settings, thread))
+
+    with ExitStack() as stack:
+        stack.enter_context(using_threads(None))  # a share's count is also torch's default, until this restores it
+        # Always the same thread for a share, because torch keeps a pool of workers for each caller.
+        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in shares]
+        threads[0].submit(_load_model, jobs[0].task, shares[0]).result()
+        for share in zip(shares, threads, strict=True):
+            idle.put(share)
+        lanes = ThreadPoolExecutor(len(shares) + sum(SPARE_JOBS[device.type] for device in devices))
+        stack.callback(lanes.shutdown, cancel_futures=True)
+        stack.callback(stopping.set)
+        for future in as_completed([lanes.submit(runner.attempt, job, compute_on_idle_share) for job in jobs]):
+            yield future.result()
+
+
+def _shares(jobs: list[Job], settings: Settings, devices: list["torch.device"]) -> list[Settings]:
+    """The settings of each job that computes at a time: one for each GPU, or several that share the CPU."""
+    import torch
+
+    from eda_cli.runtime.threads import workers_for
+
+    threads = settings.threads or torch.get_num_threads()
+    workers = workers_for(len(jobs), threads) if devices[0].type == "cpu" else 1
+    if workers > 1:
+        workers = workers_for(len(jobs), threads, jobs[0].task.shared_voxels // max(map(_voxel_count, jobs)))
+    return [replace(settings, device=str(device), threads=threads // workers) for device in devices] * workers
+
+
+def _voxel_count(job: Job) -> int:
+    try:
+        return max(io.voxel_count(job.source), 1)
+    except EdaError:  # the job will say so
+        return 1
+
+
+def _load_model(task: Task, settings: Settings) -> None:
+    """Before any job, so that a damaged model is one error. It stays loaded."""
+    with task.running(settings):
+        pass
+
+
+def _run_on_cluster(jobs: list[Job], runner: Runner, address: str) -> Generator[Outcome, None, None]:
+    """dask repeats a dead worker's jobs. That is safe: outputs appear whole, and finished ones are skipped."""
+    try:
+        from distributed import Client, as_completed
+    except ImportError as error:
+        raise EdaError("--scheduler needs dask; install eda-cli with its extra, [cluster]") from error
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise EdaError(f"cannot reach a dask scheduler at {address}; check the address, and that it runs") from error
+    with _without_dask_logs(), client:
+        futures = client.map(_work, jobs, runner=runner, pure=False)
+        job_of = {future.key: job for future, job in zip(futures, jobs, strict=True)}
+        for future in as_completed(futures, loop=client.loop):
+            yield _outcome(future, job_of[future.key])
+
+
+def _work(job: Job, runner: Runner) -> Outcome:
+    """Runs on a worker, whose process keeps the model loaded from one job to the next."""
+
+    def compute_in_turn(job: Job, inputs: Inputs) -> Computed:
+        with _computing:
+            return compute(job, inputs, runner.settings)
+
+    return runner.attempt(job, compute_in_turn)
+
+
+@contextmanager
+def _without_dask_logs() -> Iterator[None]:
+    """The client logs tracebacks when its scheduler dies. Each lost job says so in one line."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def _outcome(future: "Future", job: Job) -> Outcome:
+    try:
+        outcome: Outcome = future.result()
+    except Exception as error:
+        cause = f"the cluster lost this job ({type(error).__name__}); check its scheduler and workers, and run again"
+        return outcome_of(job.source, job.output, "failed", cause)
+    return outcome

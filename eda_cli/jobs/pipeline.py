@@ -1,0 +1,217 @@
+"""One image from its files to its outputs, in three stages that a batch can overlap: load, compute, save."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from eda_cli import catalog, io, provenance
+from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.image import Image, Photo, check_mask_aspect
+from eda_cli.io import exists_already
+from eda_cli.jobs.job import Job, Outcome, Preview, outcome_of, up_to_date
+from eda_cli.provenance import Record
+from eda_cli.settings import DEFAULTS, Settings
+from eda_cli.tasks.task import MASK, Inputs, Progress, Restored
+
+RESULT = "result"
+
+
+@dataclass(frozen=True)
+class Computed:
+    """A task's result, and what computed it."""
+
+    restored: Restored
+    device: str
+    precision: str
+    threads: int
+
+
+Compute = Callable[[Job, Inputs], Computed]
+Previewer = Callable[[Job, Inputs, Restored], Preview]
+
+
+def compute(
+    job: Job,
+    inputs: Inputs,
+    settings: Settings,
+    progress: Progress = lambda done, total: None,
+    check_in: Callable[[], None] = lambda: None,
+) -> Computed:
+    """The second stage, and the only one that needs torch."""
+    import torch
+
+    with job.task.running(settings) as model:
+        restored = job.task.restore(inputs, replace(model, check_in=check_in), settings, progress)
+        return Computed(restored, str(model.device), model.precision, torch.get_num_threads())
+
+
+@dataclass(frozen=True)
+class Runner:
+    """What all jobs of a run share. It can be sent to another machine."""
+
+    settings: Settings
+    overwrite: bool = False
+    previewer: Previewer | None = None
+
+    def attempt(self, job: Job, compute: Compute) -> Outcome:
+        """`run`, with any error as the outcome, so that one bad file cannot stop a batch."""
+        try:
+            return self.run(job, compute)
+        except EdaError as error:
+            if isinstance(error, UnsuitableError) and not job.was_named:
+                return outcome_of(job.source, None, "skipped", str(error))
+            return outcome_of(job.source, job.output, "failed", str(error))
+        except Exception as error:
+            return outcome_of(job.source, job.output, "failed", f"internal error {error!r}; please report it")
+
+    def rehearse(self, job: Job) -> Outcome:
+        """What `attempt` would do, from headers and hashes alone."""
+        try:
+            missing = _missing_outputs(job, self.settings, _identity_of(job, self.settings), self.overwrite)
+        except EdaError as error:
+            return outcome_of(job.source, job.output, "failed", str(error))
+        return outcome_of(job.source, job.output, "planned") if missing else up_to_date(job)
+
+    def has_finished(self, job: Job) -> bool:
+        """The input is hashed only if there is a record to compare it with."""
+        return has_record(job) and self.rehearse(job).status == "skipped"
+
+    def run(self, job: Job, compute: Compute) -> Outcome:
+        """Load, compute and save whichever of its outputs are missing."""
+        seconds: dict[str, float] = {}
+        with _timed(seconds, "read"):
+            identity = _identity_of(job, self.settings)
+            outputs = _missing_outputs(job, self.settings, identity, self.overwrite)
+            if not outputs:
+                return up_to_date(job, self._stored_preview(job))
+            inputs = _read_inputs(job, self.settings)
+        with _timed(seconds, "compute"):
+            computed = compute(job, inputs)
+        with _timed(seconds, "write"):
+            while outputs:
+                try:
+                    self._save(job, inputs.before, computed, outputs, identity)
+                    break
+                except EdaError:  # which is no failure if another run has just written the same output
+                    tried, outputs = outputs, _missing_outputs(job, self.settings, identity, self.overwrite)
+                    if len(outputs) >= len(tried):
+                        raise
+        if not outputs:
+            return up_to_date(job, self._stored_preview(job))
+        preview = self.previewer(job, inputs, computed.restored) if self.previewer else None
+        notes = inputs.before.notes + computed.restored.notes
+        return replace(outcome_of(job.source, job.output, "done"), notes=notes, seconds=seconds, preview=preview)
+
+    def _save(
+        self, job: Job, before: Image | Photo, computed: Computed, outputs: dict[str, Path], identity: Record
+    ) -> None:
+        for role, path in outputs.items():
+            record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
+            record["threads"] = computed.threads
+            values = computed.restored.values if role == RESULT else computed.restored.sides[role]
+            if role != RESULT and io.format_of(path) in io.PHOTO_FORMATS:
+                values = values * np.uint8(255)  # in a picture, a mask is white
+            if isinstance(before, Photo):
+                photo = replace(before, pixels=values) if role == RESULT else Photo(values[..., None])
+                io.write_photo(photo, path, record=record, overwrite=self.overwrite)
+            else:
+                io.write_image(
+                    replace(before, voxels=values),
+                    path,
+                    dtype=self.settings.dtype if role == RESULT else None,
+                    record=record,
+                    description=job.task.description,
+                    overwrite=self.overwrite,
+                )
+
+    def _stored_preview(self, job: Job) -> Preview | None:
+        if not self.previewer:
+            return None
+        return self.previewer(job, _read_inputs(job, self.settings), Restored(_read_result(job, self.settings)))
+
+
+def has_record(job: Job) -> bool:
+    """Whether some run has written its output."""
+    return os.path.lexists(io.sidecar_of(job.output))
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = round(time.perf_counter() - start, 3)
+
+
+def _identity_of(job: Job, settings: Settings) -> Record:
+    """The part of a provenance record that decides the result, as it reads back from JSON."""
+    if job.source.problem:
+        raise EdaError(job.source.problem)
+    config = catalog.read_config(job.task.name, settings.model)
+    chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings)}
+    companion, mask = job.task.companion(job.source, job.side_inputs), job.side_inputs.get(MASK)
+    return {
+        "task": job.task.name,
+        "model": {"name": config.name, "sha256": config.sha256},
+        "settings": {"steps": settings.steps or config.steps}
+        | {name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()}
+        | ({f"{companion.role}_sha256": io.hash_files(companion.source.files)} if companion else {}),
+        "input_sha256": io.hash_files(job.source.files),
+        "mask_sha256": mask and io.hash_files(files_at(mask)),
+    }
+
+
+def _missing_outputs(job: Job, settings: Settings, identity: Record, overwrite: bool) -> dict[str, Path]:
+    """The outputs to write, by role. One that is there with the same identity is finished."""
+    missing = {}
+    for role, path in (*job.side_outputs.items(), (RESULT, job.output)):
+        record = io.existing_record(path) or {}
+        differing = [name for name, value in (identity | {"role": role}).items() if record.get(name) != value]
+        if not differing:
+            continue
+        io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
+        if not overwrite and io.is_occupied(path, job.source):
+            raise exists_already(path, _difference(differing[0], record, identity) if record else "")
+        missing[role] = path
+    return missing
+
+
+def _read_inputs(job: Job, settings: Settings) -> Inputs:
+    """The first stage."""
+    mask_path = job.side_inputs.get(MASK)
+    if job.task.takes_photos:
+        photo, mask = io.read_photo(job.source), io.read_photo_mask(mask_path) if mask_path else None
+        if mask is not None:
+            check_mask_aspect(mask, photo.pixels)
+        return Inputs(photo, mask)
+    image = io.read_image(job.source, window=settings.window)
+    mask = io.read_mask(mask_path, image) if mask_path else None
+    companion = job.task.companion(job.source, job.side_inputs)
+    return Inputs(image, mask, (companion, io.read_image(companion.source)) if companion else None)
+
+
+def _read_result(job: Job, settings: Settings) -> np.ndarray:
+    """The values of a finished job's output."""
+    source = next(source for source in io.find_sources(job.output) if source.is_output)
+    if job.task.takes_photos:
+        return io.read_photo(source).pixels
+    return io.read_image(source, window=settings.window if source.format in io.PHOTO_FORMATS else None).voxels
+
+
+def files_at(path: Path) -> list[Path]:
+    """Every file of the images at a path."""
+    return [file for source in io.find_sources(path) for file in source.files]
+
+
+def _difference(name: str, record: Record, identity: Record) -> str:
+    """Where a setting differs, its stored value is what a user needs in order to resume."""
+    if name == "settings" and isinstance(stored := record.get(name), dict):
+        for setting, value in identity[name].items():
+            if setting in vars(DEFAULTS) and stored.get(setting) != value:
+                return f", made with {setting} {stored.get(setting)} and not {value}"
+        return ", made together with another scan or version of it"
+    return f", made with a different {name.removesuffix('_sha256')}"

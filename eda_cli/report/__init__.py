@@ -1,1 +1,0 @@
-"""Pictures and pages that let a person check results at a glance."""

@@ -1,0 +1,1 @@
+"""Running a network: devices, precision, threads, the U-Net, and moving arrays."""

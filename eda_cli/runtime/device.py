@@ -1,0 +1,102 @@
+"""Where a model runs, in which precision, and under which of torch's switches."""
+
+import re
+import threading
+from contextlib import ExitStack
+
+import torch
+from torch import Tensor, nn
+
+from eda_cli.errors import EdaError
+
+CPU = torch.device("cpu")
+
+NO_MEMORY = re.compile("(out of|allocate|not enough) memory|bad_alloc|ALLOC_FAILED|could not create a primitive$")
+
+
+def choose_devices(name: str) -> list[torch.device]:
+    """The devices that `name` stands for: `auto` and `cuda` mean every GPU."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
+        raise EdaError(f"the device must be auto, cpu, cuda, cuda:N or mps, got {name!r}")
+    if name == "cpu":
+        return [torch.device("cpu")]
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    gpus += ["mps"] * torch.backends.mps.is_available()
+    matching = [gpu for gpu in gpus if name in ("auto", gpu, gpu.partition(":")[0])]
+    if not matching and name != "auto":
+        raise EdaError(f"there is no device {name} here; use one of: {', '.join(['cpu', *gpus])}")
+    return [torch.device(device) for device in matching or ["cpu"]]
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """`auto` takes bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    if name != "auto":
+        return name
+    return "bfloat16" if _has_bfloat16(device) else "float32"
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA's allocator has an exception of its own. The CPU's, Apple's, oneDNN and cuBLAS say so in words."""
+    is_said = isinstance(error, RuntimeError) and NO_MEMORY.search(str(error))
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_said)
+
+
+class _SteadyCudnn:
+    """The same cuDNN algorithms on every run. Its flags are global, so only the last thread to leave restores them."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._flags = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                flags = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+                self._flags.enter_context(flags)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._flags.close()
+
+
+steady_cudnn = _SteadyCudnn()
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return (
+        device.type == "cpu"
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.cpu._is_avx512_bf16_supported()
+    )
+
+
+class Replayed:
+    """A frozen network as a CUDA graph, for one whose kernels finish faster than Python can start them."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self._network = network
+        self._recordings: dict[torch.Size, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
+        self._lock = threading.Lock()  # every call passes through the same buffers
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        with self._lock, torch.cuda.device(inputs[0].device):
+            if inputs[0].shape not in self._recordings:
+                self._recordings[inputs[0].shape] = self._record([each.clone() for each in inputs])
+            graph, buffers, output = self._recordings[inputs[0].shape]
+            for buffer, values in zip(buffers, inputs, strict=True):
+                buffer.copy_(values)
+            graph.replay()
+            result = output.clone()
+            torch.cuda.current_stream().synchronize()
+        return result
+
+    def _record(self, buffers: list[Tensor]) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
+        self._network(*buffers)  # libraries set themselves up in a first call, which cannot be recorded
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+            output = self._network(*buffers)
+        return graph, buffers, output

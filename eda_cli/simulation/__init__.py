@@ -1,1 +1,0 @@
-"""Physics that turns clean images into training pairs. Everything runs on the CPU, from the generator it is given."""

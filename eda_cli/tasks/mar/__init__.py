@@ -1,0 +1,78 @@
+"""Metal artifact reduction in CT."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from eda_cli.errors import EdaError
+from eda_cli.settings import Settings
+from eda_cli.tasks.task import MASK, FileOption, Inputs, Progress, Restored, Task, Trial
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from eda_cli.image import Image
+    from eda_cli.runtime.model import Model, Networks
+    from eda_cli.tasks.scores import Scores, Shown, View
+    from eda_cli.training.objective import Objective
+    from eda_cli.training.recipe import Recipe
+
+IMPLANT_KINDS = ("hip", "screws", "fillings", "wires", "fragments")
+BEAMS = ("fan", "parallel")
+
+
+class MetalTask(Task["Image"]):
+    name = "mar"
+    summary = "Reduce the metal artifacts of CT scans."
+    description = "EDA metal artifact reduction"
+    bids_label = "mar"
+    takes = "CT scans in HU"
+    modality = "CT"
+    settings = ("dtype", "threshold", "window")
+    side_inputs = (FileOption(MASK, "--metal-mask", "The metal.  [default: found in the scan]"),)
+    side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
+    effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
+    peer = "linear interpolation"
+    shared_voxels = 2**21  # a longer scan does better to share the threads among its own slices
+
+    def check(self, settings: Settings, given: Collection[str] = ()) -> None:
+        super().check(settings, given)
+        if MASK in given and settings.threshold is not None:
+            raise EdaError("--metal-mask and --threshold both say where the metal is; give one of them")
+
+    def networks(self) -> Networks:
+        from eda_cli.tasks.mar.network import NETWORKS
+
+        return NETWORKS
+
+    def restore(self, inputs: Inputs[Image], model: Model, settings: Settings, progress: Progress) -> Restored:
+        from eda_cli.tasks.mar.restore import restore
+
+        return restore(inputs, model, settings, progress)
+
+    def objective(self, recipe: Recipe) -> Objective:
+        from eda_cli.tasks.mar.training import MetalObjective
+
+        return MetalObjective(recipe)
+
+    def simulate(self, rng: np.random.Generator, clean: Image, effects: Collection[str]) -> dict[str, Image]:
+        from eda_cli.tasks.mar.physics.cases import simulate
+
+        return simulate(rng, clean, effects)
+
+    def score(self, trial: Trial[Image]) -> dict[str, Scores]:
+        from eda_cli.tasks.mar.scores import score
+
+        return score(trial)
+
+    def view(self, inputs: Inputs[Image], restored: Restored) -> View:
+        from eda_cli.tasks.mar.scores import view
+
+        return view(inputs.before, restored.values, restored.sides.get(MASK, inputs.mask))
+
+    def demo(self, rng: np.random.Generator, settings: Settings) -> Shown:
+        from eda_cli.tasks.mar.scores import demo
+
+        with self.running(settings) as model:
+            return demo(rng, model)

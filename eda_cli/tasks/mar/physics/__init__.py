@@ -1,0 +1,1 @@
+"""How a CT scanner turns metal into streaks."""

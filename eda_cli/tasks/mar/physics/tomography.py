@@ -1,0 +1,154 @@
+"""Projection and filtered back-projection, for parallel and fan beams. Lengths are in pixels.
+
+Through the Fourier slice theorem, each is one FFT and one sparse product with a Kaiser–Bessel gridding kernel, where
+summing along rays costs a pass over the image for every view.
+"""
+
+import functools
+import math
+
+import numpy as np
+import scipy.sparse
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+KERNEL_WIDTH = 4
+KERNEL_SHAPE = 9.0  # the Kaiser–Bessel β that aliases least at this width on a twice oversampled grid
+
+
+class ParallelBeam:
+    """Sinograms are (view, detector) over 180°. The detector is 2 × size long, centred on pixel size // 2."""
+
+    def __init__(self, size: int, views: int) -> None:
+        self.size, self.views, self.length = size, views, 2 * size
+        self.gridding = _gridding_matrix(size, views)
+        self.pixels = (torch.arange(size) - size // 2) % self.length
+        taper = _kernel_transform((torch.arange(size) - size // 2) / self.length)
+        self.taper = taper[:, None] * taper
+        lag = torch.fft.fftfreq(self.length, 1 / self.length).round()
+        ramp = torch.where(lag % 2 == 1, -1 / (math.pi * lag) ** 2, 0.25 * (lag == 0))
+        self.ramp = torch.fft.rfft(ramp).real
+
+    def project(self, image: Tensor) -> Tensor:
+        padded = torch.zeros(self.length, self.length)
+        padded[self.pixels[:, None], self.pixels] = image / self.taper
+        spokes = _multiply(self.gridding, torch.fft.fft2(padded)).view(self.views, -1)
+        return torch.fft.irfft(spokes).roll(self.size, 1)
+
+    def filter(self, softness: float) -> Tensor:
+        """`softness` rolls the ramp off, as a soft-tissue kernel does."""
+        return self.ramp * (-softness * torch.linspace(0, 1, self.size + 1) ** 2).exp()
+
+    def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
+        weights = 2 * self.filter(softness)
+        weights[[0, -1]] /= 2  # the other frequencies also stand for their mirror images
+        spokes = torch.fft.rfft(sinogram.roll(-self.size, 1)) * weights
+        spectrum = _multiply(self.gridding.T, spokes).view(self.length, self.length)
+        image = torch.fft.ifft2(spectrum).real[self.pixels[:, None], self.pixels]
+        return image / self.taper * self.length * math.pi / self.views
+
+
+@functools.lru_cache(maxsize=6)
+def parallel_beam(size: int, views: int) -> ParallelBeam:
+    return ParallelBeam(size, views)
+
+
+def _multiply(matrix: scipy.sparse.sparray, values: Tensor) -> Tensor:
+    parts = torch.view_as_real(values.contiguous()).reshape(-1, 2).numpy()
+    return torch.view_as_complex(torch.from_numpy(np.ascontiguousarray(matrix @ parts)))
+
+
+def _gridding_matrix(size: int, views: int) -> scipy.sparse.csr_array:
+    """Interpolates the image's 2-D spectrum at each frequency of each view."""
+    angle = torch.arange(views)[:, None] * math.pi / views
+    frequency = torch.arange(size + 1)
+    rows, row_weights = _neighbours((-angle.sin() * frequency).flatten(), 2 * size)
+    columns, column_weights = _neighbours((angle.cos() * frequency).flatten(), 2 * size)
+    indices = (rows[:, :, None] * 2 * size + columns[:, None]).flatten()
+    weights = (row_weights[:, :, None] * column_weights[:, None]).flatten()
+    starts = np.arange(0, len(weights) + 1, KERNEL_WIDTH**2, dtype=np.int32)
+    return scipy.sparse.csr_array((weights.numpy(), indices.numpy(), starts), shape=(len(rows), 4 * size**2))
+
+
+def _neighbours(position: Tensor, period: int) -> tuple[Tensor, Tensor]:
+    index = (position - KERNEL_WIDTH / 2).ceil()[:, None] + torch.arange(KERNEL_WIDTH)
+    closeness = (1 - (2 * (index - position[:, None]) / KERNEL_WIDTH) ** 2).clamp(min=0).sqrt()
+    return index.int() % period, torch.special.i0(KERNEL_SHAPE * closeness)
+
+
+def _kernel_transform(position: Tensor) -> Tensor:
+    root = (KERNEL_SHAPE**2 - (math.pi * KERNEL_WIDTH * position) ** 2).sqrt()
+    return KERNEL_WIDTH * root.sinh() / root
+
+
+class FanBeam:
+    """An equiangular fan, rebinned to parallel rays as most scanners do."""
+
+    def __init__(self, parallel: ParallelBeam, source_distance: float) -> None:
+        self.parallel, self.source_distance = parallel, source_distance
+        self.detector = torch.arange(parallel.length) - float(parallel.size)
+        self.fan_angle = self.detector / source_distance
+
+    def project(self, image: Tensor) -> Tensor:
+        sinogram = self.parallel.project(image)
+        full_turn = torch.cat([sinogram, _reverse_rays(sinogram)])
+        return self._resample(full_turn, self.fan_angle, self.source_distance * self.fan_angle.sin())
+
+    def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
+        return self.parallel.reconstruct(self.to_parallel(sinogram), softness)
+
+    def to_parallel(self, sinogram: Tensor) -> Tensor:
+        fan_angle = (self.detector / self.source_distance).clamp(-1, 1).asin()
+        first, second = self._resample(sinogram, -fan_angle, self.source_distance * fan_angle).chunk(2)
+        return (first + _reverse_rays(second)) / 2
+
+    def _resample(self, full_turn: Tensor, angle_shift: Tensor, position: Tensor) -> Tensor:
+        views = len(full_turn)
+        view = (torch.arange(views)[:, None] + angle_shift * views / (2 * math.pi)) % views
+        column = 2 * (position + self.parallel.size) / (self.parallel.length - 1) - 1
+        grid = torch.stack([column.expand_as(view), 2 * view / views - 1], -1)
+        wrapped = torch.cat([full_turn, full_turn[:1]])
+        return F.grid_sample(wrapped[None, None], grid[None], align_corners=True)[0, 0]
+
+
+class FlatFanBeam(FanBeam):
+    """A flat panel, back-projected view by view. It is slower, and keeps the fine streaks that rebinning smooths."""
+
+    def __init__(self, parallel: ParallelBeam, source_distance: float) -> None:
+        super().__init__(parallel, source_distance)
+        self.fan_angle = self.fan_angle.atan()
+        self.angles = torch.arange(2 * parallel.views) * math.pi / parallel.views
+
+    def project_sharply(self, image: Tensor) -> Tensor:
+        """Of a small object. Each quarter pixel falls on two detectors, so the object's edge is not band-limited."""
+        fine = image.repeat_interleave(2, 0).repeat_interleave(2, 1)
+        rows, columns = (fine.nonzero().T - 0.5) / 2 - self.parallel.size // 2
+        position, zoom = self._on_detector(rows, columns, self.angles[:, None])
+        left, mass = position.long(), fine[fine != 0] * zoom / 4
+        sinogram = torch.zeros(len(self.angles), self.parallel.length)
+        sinogram.scatter_add_(1, left, mass * (left + 1 - position)).scatter_add_(1, left + 1, mass * (position - left))
+        return sinogram / self.fan_angle.cos()
+
+    def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
+        size = self.parallel.size
+        filtered = torch.fft.irfft(torch.fft.rfft(sinogram * self.fan_angle.cos()) * self.parallel.filter(softness))
+        line, image = torch.arange(size) - float(size // 2), torch.zeros(size, size)
+        for angle, view in zip(self.angles, filtered, strict=True):
+            position, zoom = self._on_detector(line[:, None], line, angle)
+            left = position.flatten().int()
+            values = view.index_select(0, left).lerp_(view[1:].index_select(0, left), position.flatten().frac_())
+            image.addcmul_(values.view(size, size), zoom.square_())
+        return image * math.pi / len(self.angles)
+
+    def _on_detector(self, rows: Tensor, columns: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
+        """Where points fall, and how much they are magnified."""
+        cos, sin, distance = angle.cos(), angle.sin(), self.source_distance
+        zoom = (1 + rows * cos / distance + columns * sin / distance).reciprocal_()
+        position = (columns * cos - rows * sin).mul_(zoom).add_(self.parallel.size)
+        return position.clamp_(0, self.parallel.length - 1.01), zoom
+
+
+def _reverse_rays(sinogram: Tensor) -> Tensor:
+    """The views from the opposite side."""
+    return sinogram.flip(1).roll(1, 1)

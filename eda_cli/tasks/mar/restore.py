@@ -1,0 +1,113 @@
+"""Metal artifact reduction: restore the slices that hold metal, and leave everything else bit for bit."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from eda_cli.diffusion.sampler import Mirror
+from eda_cli.image import Image
+from eda_cli.runtime.arrays import copy_values
+from eda_cli.runtime.model import Model
+from eda_cli.settings import Settings
+from eda_cli.tasks.mar.detection import check_window_shows_metal, find_metal
+from eda_cli.tasks.mar.network import HU_WINDOW, StreakNetwork, metal_condition, to_window
+from eda_cli.tasks.mar.slices import (
+    AIR_HU,
+    as_slices,
+    check_is_hu,
+    check_is_metal_mask,
+    gather,
+    in_batches,
+    outside_view,
+    padded,
+    slicewise_zeros,
+    travelling_type,
+)
+from eda_cli.tasks.task import MASK, Inputs, Progress, Restored
+
+LOWEST_HU = -1024
+MIRRORS: tuple[Mirror, ...] = (lambda x: x, lambda x: x.flip(2, 3))  # half a turn keeps the streaks' directions
+
+
+@dataclass(frozen=True)
+class MetalReduction:
+    """A restored scan, and its metal."""
+
+    voxels: np.ndarray
+    """HU, with the input's shape and type."""
+    metal: np.ndarray
+    """The boolean mask that was given or found, shaped like the input."""
+    restored_slices: int
+
+
+def restore(inputs: Inputs[Image], model: Model[StreakNetwork], settings: Settings, progress: Progress) -> Restored:
+    """One job."""
+    if settings.window and inputs.mask is None:
+        check_window_shows_metal(settings.window, settings.threshold)
+    result = reduce_metal(inputs.before, model, inputs.mask, settings.threshold, progress)
+    finding = "No metal was found" if inputs.mask is None else "The mask marks no metal"
+    notes = () if result.restored_slices else (f"{finding}, so the scan is unchanged.",)
+    return Restored(result.voxels, {MASK: result.metal if result.metal.ndim == 3 else result.metal.max(3)}, notes)
+
+
+def reduce_metal(
+    image: Image,
+    model: Model[StreakNetwork],
+    metal: np.ndarray | None = None,
+    threshold: float | None = None,
+    progress: Progress = lambda done, total: None,
+) -> MetalReduction:
+    """A scan in HU. The metal is a 3-D mask, or all from `threshold` HU up, or else is found."""
+    check_is_hu(image.voxels)
+    voxels, mask = slicewise_zeros(image, image.voxels.dtype), slicewise_zeros(image, bool)
+    copy_values(voxels, image.voxels)
+    volumes, masks = as_slices(voxels, image), as_slices(mask, image)
+    if metal is not None:
+        check_is_metal_mask(metal, image.voxels)
+        copy_values(mask, np.broadcast_to(metal if mask.ndim == 3 else metal[..., None], mask.shape))
+    elif threshold is not None:
+        np.greater_equal(voxels, threshold, out=mask)
+    else:
+        for slices, found in zip(volumes, masks, strict=True):
+            find_metal(slices, found, model, image.padding)
+
+    has_metal, done = masks.max((2, 3)), 0
+    for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
+        work = partial(_correction, slices, found, model, image.padding)
+        for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):
+            for index, plane in zip(indices, correction, strict=True):
+                np.add(slices[index], plane, out=slices[index], casting="unsafe")
+            done += len(indices)
+            progress(done, int(has_metal.sum()))
+    return MetalReduction(voxels, mask, done)
+
+
+def _correction(
+    slices: np.ndarray,
+    masks: np.ndarray,
+    model: Model[StreakNetwork],
+    padding: tuple[float, float] | None,
+    indices: np.ndarray,
+    hu: Tensor,
+) -> Tensor:
+    """The HU to add to the slices."""
+
+    def sampled(hu: Tensor, metal: Tensor) -> Tensor:
+        return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal), MIRRORS)
+
+    metal, outside = gather(masks, indices, model.device), outside_view(hu, padding)
+    hu = hu.masked_fill(outside, AIR_HU)
+    restored = padded(sampled, model.network.unet.stride, hu, metal.float())
+    # Beyond the window the network sees its edge. Where it keeps that, the rest was anatomy too, and comes back.
+    seen = hu.clamp(*HU_WINDOW)
+    kept = (2.5 * (restored / HU_WINDOW[1] - 0.5)).clamp(0, 1)
+    restored = restored + kept * (hu - seen).clamp(min=0)
+    # Staying within the slice's own range means that the input's type and format can hold the result.
+    low, high = hu.amin((2, 3), keepdim=True).clamp(min=LOWEST_HU), hu.amax((2, 3), keepdim=True)
+    correction = (restored.clamp(torch.minimum(low, hu), high) - hu).masked_fill(metal | outside, 0)
+    if slices.dtype.kind == "f":
+        return correction
+    return correction.round().int().to(travelling_type(slices))  # if int16 wraps around, the sum wraps back

@@ -1,0 +1,130 @@
+"""How good a restored CT is: its measures, linear interpolation beside it, and what the report and the demo show."""
+
+import numpy as np
+import torch
+
+from eda_cli.errors import EdaError
+from eda_cli.geometry import LPS_TO_RAS, Orientation
+from eda_cli.image import Image
+from eda_cli.runtime.model import Model
+from eda_cli.tasks.mar.detection import METAL_HU
+from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
+from eda_cli.tasks.mar.physics.tomography import parallel_beam
+from eda_cli.tasks.mar.restore import reduce_metal
+from eda_cli.tasks.mar.slices import as_slices, check_is_hu
+from eda_cli.tasks.scores import (
+    Scores,
+    Shown,
+    View,
+    aspect,
+    cut,
+    diverging,
+    grey,
+    plane_of,
+    psnr,
+    ssim_map,
+)
+from eda_cli.tasks.task import Trial
+
+CT_RANGE = (-1000, 1604)  # SynDeepLesion's window
+VIEWS = 480
+
+CT_WINDOW = (-360, 440)
+CT_CHANGE = 200
+
+
+def score(trial: Trial[Image]) -> dict[str, Scores]:
+    """Against a metal-free truth."""
+    assert trial.truth is not None
+    try:
+        check_is_hu(trial.truth)
+    except EdaError as error:
+        raise EdaError(f"in its truth, {error}") from error
+    grid = trial.result
+    methods = {name: as_slices(voxels, grid)[0] for name, voxels in trial.methods(grid.voxels).items()}
+    metal = (
+        methods.get("input", methods["result"]) >= METAL_HU if trial.mask is None else as_slices(trial.mask, grid)[0]
+    )
+    if trial.with_peer:
+        methods["linear interpolation"] = linear_interpolation(methods["input"], metal)
+    return {name: metal_scores(slices, as_slices(trial.truth, grid)[0], metal) for name, slices in methods.items()}
+
+
+def metal_scores(result: np.ndarray, truth: np.ndarray, metal: np.ndarray | None) -> Scores:
+    """For (slice, row, column), outside the metal, and on the slices that have some."""
+    metal = np.zeros(truth.shape, bool) if metal is None else metal
+    chosen = metal.any((1, 2)) if metal.any() else slice(None)
+    tissue, width = ~metal[chosen], CT_RANGE[1] - CT_RANGE[0]
+    result, truth = (np.nan_to_num(v[chosen].astype(np.float32), nan=CT_RANGE[0]) for v in (result, truth))
+    result, truth = ((v.clip(*CT_RANGE) - CT_RANGE[0]) * tissue for v in (result, truth))
+    error = (result - truth)[tissue & (truth > 500)]
+    if not error.size:
+        raise EdaError("no tissue lies outside the metal; check the truth, and that the mask marks only metal")
+    return {
+        "psnr_db": psnr(result, truth, width),
+        "ssim": float(ssim_map(result, truth, width, (1, 2)).mean()),
+        "body_mae_hu": float(np.abs(error).mean()),
+        "body_shift_hu": float(error.mean()),
+    }
+
+
+def linear_interpolation(slices: np.ndarray, metal: np.ndarray) -> np.ndarray:
+    """Bridges the metal's trace in each slice's own reprojection (Kalender et al. 1987)."""
+    result = slices.astype(np.float32)
+    rows, columns = slices.shape[1:]
+    scanner = parallel_beam(max(rows, columns), VIEWS)
+    to_square = ((0, scanner.size - rows), (0, scanner.size - columns))
+    for index in np.flatnonzero(metal.any((1, 2))):
+        tissue = np.where(metal[index], 0, result[index].clip(-1024, 3071))
+        planes = (np.pad(plane, to_square).astype(np.float32) for plane in (tissue + 1000, metal[index]))
+        sinogram, trace = (scanner.project(torch.from_numpy(plane)).numpy() for plane in planes)
+        change = scanner.reconstruct(torch.from_numpy(bridged(sinogram, trace > 0.2) - sinogram))
+        result[index] = np.where(metal[index], result[index], tissue + change[:rows, :columns].numpy())
+    return result
+
+
+def bridged(sinogram: np.ndarray, trace: np.ndarray) -> np.ndarray:
+    """(view, detector), with straight lines across the trace and one detector on each side of it."""
+    clear = ~(trace | np.roll(trace, 1, 1) | np.roll(trace, -1, 1))
+    clear[:, [0, -1]] = True
+    detector = np.arange(sinogram.shape[1])
+    views = [np.interp(detector, detector[known], view[known]) for view, known in zip(sinogram, clear, strict=True)]
+    return np.array(views, dtype=sinogram.dtype)
+
+
+def view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
+    """The slice that changed most: before, after, the change and the metal."""
+    plane = plane_of(image)
+    count = image.voxels.shape[plane.order[0]]
+    changes = np.array([np.abs(_difference(plane, image.voxels, after, k)).mean() for k in range(count)])
+    index = int(changes.argmax()) if changes.any() else count // 2
+    first, change = cut(plane, image.voxels, index), _difference(plane, image.voxels, after, index)
+    # A finished job that is skipped has no mask at hand, but its metal is what stayed the same.
+    shown = (first > 1500) & (change == 0) & change.any() if metal is None else cut(plane, metal, index)
+    tiles = [
+        (f"before, slice {index + 1} of {count}", grey(first, *CT_WINDOW)),
+        ("after, level 40 width 800", grey(cut(plane, after, index), *CT_WINDOW)),
+        (f"change, ±{CT_CHANGE} HU", diverging(change, CT_CHANGE)),
+        ("metal", grey(shown, 0, 1)),
+    ]
+    figures: dict[str, float] = {
+        "mean change in this slice (HU)": float(changes[index]),
+        "slices changed": int(np.count_nonzero(changes)),
+    }
+    figures["metal in this slice (pixels)"] = int(np.count_nonzero(shown))
+    doubts = ["Nothing was changed."] * (not changes.any()) + ["The change is very large."] * int(changes[index] > 100)
+    return View(tiles, figures, doubts, aspect(plane, image))
+
+
+def _difference(plane: Orientation, before: np.ndarray, after: np.ndarray, index: int) -> np.ndarray:
+    return np.nan_to_num(np.subtract(cut(plane, after, index), cut(plane, before, index), dtype=np.float32))
+
+
+def demo(rng: np.random.Generator, model: Model) -> Shown:
+    """A pelvis with screws."""
+    case = metal_case(rng, pelvis_slice(rng, 512)[None], 0.75, 1, ["screws", "fan"])
+    before, truth, metal = case.degraded.numpy(), case.truth.numpy(), case.mask.numpy()
+    image = Image(before.T, LPS_TO_RAS)
+    after = reduce_metal(image, model)
+    first, second = (metal_scores(hu, truth, metal)["body_mae_hu"] for hu in (before, after.voxels.T))
+    return Shown("error in the body, HU", first, second, view(image, after.voxels, after.metal))

@@ -1,0 +1,188 @@
+"""What the commands, the API, jobs, reports, training and evaluation ask of a task. No torch, and no NumPy."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+
+from eda_cli.errors import EdaError
+from eda_cli.settings import COMMON, DEFAULTS, Settings
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from eda_cli.image import Image, Photo
+    from eda_cli.io import Source
+    from eda_cli.runtime.model import Model, Networks
+    from eda_cli.tasks.scores import Scores, Shown, View
+    from eda_cli.training.objective import Objective
+    from eda_cli.training.recipe import Recipe
+
+MASK = "mask"
+PAPER = Path("paper")
+
+Subject = TypeVar("Subject", "Image", "Photo")
+Progress = Callable[[int, int], None]
+"""Called with the parts of a job that are done, and their total."""
+
+
+@dataclass(frozen=True)
+class FileOption:
+    """A file that a task reads or writes beside its image."""
+
+    role: str
+    """Its name in records, jobs files and output names."""
+    flag: str
+    help: str
+
+
+@dataclass(frozen=True)
+class Companion:
+    """Another scan on which a job's result depends."""
+
+    role: str
+    source: Source
+
+
+@dataclass(frozen=True)
+class Inputs(Generic[Subject]):
+    """What a job has read."""
+
+    before: Subject
+    mask: np.ndarray | None = None
+    """Boolean: on a scan's 3-D grid, or (row, column) of any size for a photo."""
+    companion: tuple[Companion, Image] | None = None
+
+
+@dataclass(frozen=True)
+class Restored:
+    """What a task makes of its inputs."""
+
+    values: np.ndarray
+    """Voxels or pixels, shaped like the input's."""
+    sides: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The side outputs by role: (x, y, z) for a scan, and (row, column) for a photo."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trial(Generic[Subject]):
+    """A result, and what to compare it with. Every array lies on the result's grid."""
+
+    result: Subject
+    truth: np.ndarray | None
+    before: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    labels: np.ndarray | None = None
+    tissues: tuple[int, int] = (2, 3)
+    with_peer: bool = False
+
+    def methods(self, result: np.ndarray) -> dict[str, np.ndarray]:
+        """The values to score, by the name of their row."""
+        return ({} if self.before is None else {"input": self.before}) | {"result": result}
+
+
+class Task(ABC, Generic[Subject]):
+    """One kind of degradation. Each method imports its heavy modules when it is first called."""
+
+    name: ClassVar[str]
+    summary: ClassVar[str]
+    """The first line of its command's help."""
+    description: ClassVar[str]
+    """For the headers of its outputs."""
+    bids_label: ClassVar[str]
+    takes: ClassVar[str]
+    """Its inputs, in words."""
+    takes_photos: ClassVar[bool] = False
+    modality: ClassVar[str | None] = None
+    """The DICOM code of its scans."""
+    settings: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Settings` that it takes beside the common ones."""
+    side_inputs: ClassVar[tuple[FileOption, ...]] = ()
+    side_outputs: ClassVar[tuple[FileOption, ...]] = ()
+    """The first is the API's `side_output`."""
+    effects: ClassVar[tuple[str, ...]] = ()
+    """What `eda simulate --with` takes."""
+    peer: ClassVar[str | None] = None
+    """The usual method, which `eda evaluate --peer` runs."""
+    scores_labels: ClassVar[bool] = False
+    shared_voxels: ClassVar[int] = 2**26
+    """The most in all the jobs that a CPU computes at once."""
+
+    def check(self, settings: Settings, given: Collection[str] = ()) -> None:
+        """Refuse settings, and side inputs by role, that this task cannot honour. Every entry point calls this."""
+        for name in (setting.name for setting in fields(settings)):
+            if name not in (*COMMON, *self.settings) and getattr(settings, name) != getattr(DEFAULTS, name):
+                raise EdaError(f"{self.name} does not take {name}; leave it out")
+        for role in set(given) - {option.role for option in self.side_inputs}:
+            raise EdaError(f"{self.name} does not take {role}; leave it out")
+
+    def why_unsuitable(self, source: Source, settings: Settings, was_named: bool) -> str | None:
+        """What the header or the name alone shows."""
+        from eda_cli import io
+
+        if source.format == io.UNREADABLE:
+            return None
+        is_picture, wanted = source.format in io.PHOTO_FORMATS, f"{self.name} takes {self.takes}"
+        if self.takes_photos:
+            return None if is_picture else f"it is a {source.format} scan; {wanted}"
+        if source.unsuitable:
+            return f"it is {source.unsuitable}; {wanted}"
+        if self.modality and source.modality not in (None, self.modality):
+            return f"its modality is {source.modality}; {wanted}"
+        if is_picture and not was_named and not settings.window:
+            remedy = "give --window LEVEL WIDTH" if "window" in self.settings else "name it"
+            return f"it is a picture; to restore it, {remedy}"
+        return None
+
+    def companion(self, source: Source, given: Mapping[str, Path]) -> Companion | None:
+        """Another scan that the result of `source` depends on, from the side inputs or from its neighbours."""
+        return None
+
+    def running(self, settings: Settings) -> AbstractContextManager[Model]:
+        """The model that the settings ask for, with their device, precision and threads."""
+        from eda_cli.runtime.model import running
+
+        return running(self.name, self.networks(), settings)
+
+    def recipe(self, path: Path | None = None, start: Path | None = None, folder: Path | None = None) -> Recipe:
+        """That of the model `start` or the bundled one, changed by the file `path`, for a run in `folder`."""
+        from eda_cli.training.checkpoint import base_recipe
+        from eda_cli.training.recipe import read_recipe
+
+        if path == PAPER:
+            return read_recipe(self.name, "", Path(inspect.getfile(type(self))).with_name("paper.toml"))
+        return read_recipe(self.name, base_recipe(self.name, start, folder), path)
+
+    @abstractmethod
+    def networks(self) -> Networks:
+        """By the `kind` in a model's config."""
+
+    @abstractmethod
+    def restore(self, inputs: Inputs[Subject], model: Model, settings: Settings, progress: Progress) -> Restored:
+        """One image. The inputs stay as they are."""
+
+    @abstractmethod
+    def objective(self, recipe: Recipe) -> Objective:
+        """Its examples and its loss."""
+
+    @abstractmethod
+    def simulate(self, rng: np.random.Generator, clean: Subject, effects: Collection[str]) -> dict[str, Subject]:
+        """A case by role: `truth`, any others such as `mask`, and last the degraded `input`."""
+
+    @abstractmethod
+    def score(self, trial: Trial[Subject]) -> dict[str, Scores]:
+        """By method: the input, the result and the peer."""
+
+    @abstractmethod
+    def view(self, inputs: Inputs[Subject], restored: Restored) -> View:
+        """What a report shows. A job that was already finished has no side outputs at hand."""
+
+    def demo(self, rng: np.random.Generator, settings: Settings) -> Shown | None:
+        """A phantom before and after, if the task has one."""
+        return None
