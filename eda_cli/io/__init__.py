@@ -5,6 +5,7 @@ from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, stem_of
 from eda_cli.io.guards import exists_already, reading, unwritable_part
 from eda_cli.io.images import check_writable, read_image, read_photo, voxel_count, write_image, write_photo
 from eda_cli.io.masks import read_mask, read_photo_mask
+from eda_cli.io.metadata import metadata_of
 from eda_cli.io.output import check_can_write, replace_file
 from eda_cli.io.records import (
     VOXELS_KEY,
@@ -44,6 +45,7 @@ __all__ = [
     "hash_photo",
     "hash_voxels",
     "is_occupied",
+    "metadata_of",
     "read_image",
     "read_mask",
     "read_photo",
