@@ -19,7 +19,7 @@ from eda_cli.jobs.pipeline import Runner, compute
 from eda_cli.jobs.plan import job_for_one, plan_paths
 from eda_cli.settings import DEFAULTS, Settings
 from eda_cli.tasks import TASKS, task_named
-from eda_cli.tasks.task import MASK
+from eda_cli.tasks.task import AUTO, MASK
 
 if TYPE_CHECKING:
     from eda_cli.runtime.model import Model
@@ -55,6 +55,8 @@ def mar(
     from eda_cli.tasks.mar.slices import check_shape_shows_slices
 
     image, shape = _as_image(hu, affine), np.shape(hu)
+    if isinstance(metal_mask, str) and metal_mask == AUTO:
+        metal_mask = None
     if affine is None:
         check_shape_shows_slices(image.voxels)
     with _running("mar", settings, metal_mask) as model:
@@ -129,7 +131,7 @@ def _request(
     name: str, settings: Settings, mask: AnyPath | None, side_output: AnyPath | None, series: str | int | None
 ) -> Request:
     task = task_named(name)
-    side_inputs = {} if mask is None else {MASK: Path(mask)}
+    side_inputs = {} if mask is None or any(option.is_auto(mask) for option in task.side_inputs) else {MASK: Path(mask)}
     side_outputs = {} if side_output is None else {task.side_outputs[0].role: Path(side_output)}
     return Request(task, settings, side_inputs, side_outputs, None if series is None else str(series))
 

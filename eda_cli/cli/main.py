@@ -14,7 +14,7 @@ from eda_cli.cli.demo import demo
 from eda_cli.cli.display import say
 from eda_cli.cli.evaluate import evaluate
 from eda_cli.cli.info import info
-from eda_cli.cli.restoring import command_for
+from eda_cli.cli.restoring import command_for, parser_for
 from eda_cli.cli.simulate import simulate
 from eda_cli.cli.train import train
 from eda_cli.errors import EdaError
@@ -44,7 +44,7 @@ def build_app() -> typer.Typer:
     """A command for each task in the table, and the commands that serve them all."""
     app = typer.Typer(callback=_eda, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     for name, task in TASKS.items():
-        app.command(name, help=task.summary, no_args_is_help=True)(command_for(task))
+        app.command(name, cls=parser_for(task), help=task.summary, no_args_is_help=True)(command_for(task))
     for command in (info, demo, simulate, train, evaluate):
         app.command(no_args_is_help=command is not demo)(command)
     return app

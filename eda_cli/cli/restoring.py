@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from inspect import Parameter, Signature, signature
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from eda_cli.cli.display import Display, emit_json, say
 from eda_cli.cli.options import TASK_SETTINGS, Common
@@ -21,12 +24,24 @@ if TYPE_CHECKING:
     from eda_cli.jobs.plan import Plan
 
 
+def parser_for(task: Task) -> type[TyperCommand]:
+    """Typer has no option whose value may be left out. Such a flag alone asks for the default, and so is dropped."""
+    flags = [option.flag for option in task.side_inputs if option.takes_auto]
+
+    class Parser(TyperCommand):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            pairs = zip_longest(args, args[1:], fillvalue="-")
+            return super().parse_args(ctx, [word for word, after in pairs if word not in flags or after[:1] != "-"])
+
+    return Parser
+
+
 def command_for(task: Task) -> Callable[..., None]:
     """A function whose signature shows Typer the common options and the task's own."""
     shared = list(signature(Common).parameters.values())
     files = {option: option.flag.strip("-").replace("-", "_") for option in (*task.side_inputs, *task.side_outputs)}
     own = [
-        _parameter(name, None, Annotated[Path | None, typer.Option(option.flag, metavar="PATH", help=option.help)])
+        _parameter(name, None, Annotated[str | None, typer.Option(option.flag, metavar="PATH", help=option.help)])
         for option, name in files.items()
     ] + [_parameter(name, getattr(DEFAULTS, name), TASK_SETTINGS[name]) for name in task.settings]
 
@@ -35,8 +50,12 @@ def command_for(task: Task) -> Callable[..., None]:
 
         common = Common(**{parameter.name: values[parameter.name] for parameter in shared})
         settings = Settings(**{name: values[name] for name in (*COMMON, *task.settings)})
+        given = {option: values[name] for option, name in files.items() if not option.is_auto(values[name])}
+        for option, value in given.items():
+            if option.takes_auto and value and not common.inputs and not common.jobs_file:  # FLAG INPUT -o OUTPUT
+                common, given[option] = replace(common, inputs=[Path(value)]), None
         reads, writes = (
-            {option.role: values[files[option]] for option in options if values[files[option]]}
+            {option.role: Path(given[option]) for option in options if given.get(option) is not None}
             for options in (task.side_inputs, task.side_outputs)
         )
         _restore_all(common, Request(task, settings, reads, writes, common.series))

@@ -60,12 +60,12 @@ def plan_jobs_file(request: Request, path: Path) -> Plan:
     plan, roles, named = Plan(), [option.role for option in request.task.side_inputs], []
     for row in read_table(path, ("input", "output"), roles):
         source, output = row.path("input"), row.path("output")
-        given = {role: row.path(role) for role in roles if role in row.cells}
+        found = [each.role for each in request.task.side_inputs if each.is_auto(row.cells.get(each.role), path.parent)]
+        given = {role: row.path(role) for role in roles if role in row.cells and role not in found}
+        sides = {role: side for role, side in request.side_inputs.items() if role not in found} | given
         named += [source, *given.values()]
         try:
-            job = job_for_one(
-                replace(request, side_inputs={**request.side_inputs, **given}, side_outputs={}), source, output
-            )
+            job = job_for_one(replace(request, side_inputs=sides, side_outputs={}), source, output)
         except EdaError as error:
             plan.settled.append(Outcome(source, output, "failed", f"line {row.line}: {error}"))
             continue

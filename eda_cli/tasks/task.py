@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from eda_cli.training.recipe import Recipe
 
 MASK = "mask"
+AUTO = "auto"
 PAPER = Path("paper")
 
 Subject = TypeVar("Subject", "Image", "Photo")
@@ -39,6 +40,19 @@ class FileOption:
     """Its name in records, jobs files and output names."""
     flag: str
     help: str
+    takes_auto: bool = False
+    """Whether its flag alone, or `auto` in place of a path, asks the task to find what the file would hold."""
+
+    def is_auto(self, value: object, folder: Path = Path()) -> bool:
+        """Whether a value as it was typed, for a path from `folder`, is the word. A `Path` never is."""
+        if not (self.takes_auto and isinstance(value, str) and value == AUTO):
+            return False
+        if (folder / AUTO).exists():
+            raise EdaError(
+                f"{AUTO} could mean {(folder / AUTO).absolute()}, or to find the {self.role}; "
+                f"write ./{AUTO} for the first, or give no {self.role} for the second"
+            )
+        return True
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,9 @@ class MetalTask(Task["Image"]):
     takes = "CT scans in HU"
     modality = "CT"
     settings = ("dtype", "threshold", "window")
-    side_inputs = (FileOption(MASK, "--metal-mask", "The metal.  [default: found in the scan]"),)
+    side_inputs = (
+        FileOption(MASK, "--metal-mask", "The metal. Alone or with auto, find it.  [default: auto]", takes_auto=True),
+    )
     side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
     peer = "linear interpolation"
