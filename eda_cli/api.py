@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, closing
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,7 +16,7 @@ from eda_cli.jobs.executors import run_plan
 from eda_cli.jobs.job import AnyPath, Outcome, Request
 from eda_cli.jobs.pipeline import Runner, compute
 from eda_cli.jobs.plan import job_for_one, plan_paths
-from eda_cli.settings import DEFAULTS, Settings
+from eda_cli.settings import DEFAULTS, Settings, as_path
 from eda_cli.tasks import TASKS, task_named
 from eda_cli.tasks.task import AUTO, MASK
 
@@ -96,8 +95,7 @@ def restore_file(
 ) -> Outcome:
     """What `eda TASK INPUT -o OUTPUT` does for one image. `side_output` is `--field` or `--save-mask`."""
     request = _request(task, settings, mask, side_output, series)
-    request.check()
-    job = job_for_one(request, Path(input), Path(output))
+    job = job_for_one(request, as_path(input), as_path(output))
     return Runner(settings, overwrite).run(job, partial(compute, settings=settings))
 
 
@@ -115,11 +113,11 @@ def restore_many(
     settings: Settings = DEFAULTS,
 ) -> list[Outcome]:
     """What `eda TASK INPUTS... -o OUTPUT` does. `on_outcome` is called as each job ends."""
-    paths = [] if isinstance(inputs, str | PathLike) else [Path(path).absolute() for path in inputs]
+    paths = [] if isinstance(inputs, str | PathLike) else [as_path(path).absolute() for path in inputs]
     if not paths:
         raise EdaError(f"inputs must be a list of one path or more, got {inputs!r}")
     request = _request(task, settings, mask, side_output, series).from_any_folder()
-    plan, outcomes = plan_paths(request, paths, Path(output).absolute()), []
+    plan, outcomes = plan_paths(request, paths, as_path(output).absolute()), []
     with closing(run_plan(plan, Runner(request.settings, overwrite), scheduler)) as running:
         for outcome in running:
             outcomes.append(outcome)
@@ -131,8 +129,10 @@ def _request(
     name: str, settings: Settings, mask: AnyPath | None, side_output: AnyPath | None, series: str | int | None
 ) -> Request:
     task = task_named(name)
-    side_inputs = {} if mask is None or any(option.is_auto(mask) for option in task.side_inputs) else {MASK: Path(mask)}
-    side_outputs = {} if side_output is None else {task.side_outputs[0].role: Path(side_output)}
+    side_inputs = (
+        {} if mask is None or any(option.is_auto(mask) for option in task.side_inputs) else {MASK: as_path(mask)}
+    )
+    side_outputs = {} if side_output is None else {task.side_outputs[0].role: as_path(side_output)}
     return Request(task, settings, side_inputs, side_outputs, None if series is None else str(series))
 
 

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +18,18 @@ DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "flo
 COMMON = ("steps", "model", "device", "precision", "threads")
 """The settings of every task. Each task says which of the others it takes."""
 
+
+def as_path(given: str | os.PathLike[str]) -> Path:
+    """`Path` would take an empty text, which is what an unset variable gives, for the current folder."""
+    if not os.fspath(given):
+        raise EdaError('a path is empty; check the variable that gave it, or write "." for the current folder')
+    return Path(given)
+
+
 # For each setting: its type, a test of the value, and that test in words.
 _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
     "steps": (operator.index, lambda steps: 1 <= steps <= MOST_STEPS, f"a whole number from 1 to {MOST_STEPS}"),
-    "model": (Path, lambda folder: True, "a folder's path"),
+    "model": (as_path, lambda folder: True, "a folder's path"),
     "precision": (str, lambda name: name in PRECISIONS, "auto, float32 or bfloat16"),
     "device": (str, lambda name: True, "a device's name"),
     "threads": (operator.index, lambda count: 1 <= count <= MOST_THREADS, f"a whole number from 1 to {MOST_THREADS}"),

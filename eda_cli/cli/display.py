@@ -118,6 +118,7 @@ def emit_json(outcome: "Outcome") -> None:
     details = {
         "series": outcome.series,
         "error" if outcome.status == "failed" else "reason": outcome.message,
+        **{role: str(path) for role, path in outcome.used.items()},
         "notes": outcome.notes,
         "timings": outcome.seconds,
     }

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import re
 import signal
 import sys
 from types import FrameType
@@ -53,6 +54,7 @@ def build_app() -> typer.Typer:
 def main(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
+        _check_none_is_empty(arguments)
         return int(build_app()(arguments, prog_name="eda", standalone_mode=False) or 0)
     except UsageError as error:
         _explain_usage(error)
@@ -65,6 +67,13 @@ def main(arguments: list[str]) -> int:
         return 2
     except SystemExit as stop:
         return int(stop.code or 0)
+
+
+def _check_none_is_empty(arguments: list[str]) -> None:
+    """An unset shell variable would otherwise stand for the current folder, or for no option at all."""
+    for position, argument in enumerate(arguments, 1):
+        if re.fullmatch(r"(--[\w-]+=)?", argument):
+            raise EdaError(f"argument {position} is empty; check the shell variable that gave it")
 
 
 def _explain_usage(error: Any) -> None:

@@ -11,7 +11,7 @@ from eda_cli.settings import DEFAULTS
 TaskName = Annotated[str, Argument(metavar="TASK", help="The name of a restoring command.")]
 
 
-Device = Annotated[str, Option(metavar="auto|cpu|cuda|cuda:N|mps", help="auto takes the GPUs, if there are any.")]
+Device = Annotated[str, Option(metavar="auto|cpu|cuda|cuda:N|mps", help="auto takes the CUDA GPUs, if there are any.")]
 Precision = Annotated[str, Option(metavar="auto|float32|bfloat16", help="auto takes bfloat16 where it is native.")]
 Threads = Annotated[int | None, Option(metavar="N", help="CPU threads.  [default: one a core]")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that were made differently.")]

@@ -9,6 +9,7 @@ from typing import Any
 
 from eda_cli.errors import EdaError
 from eda_cli.io import reading, replace_file, stem_of
+from eda_cli.io.guards import writing
 from eda_cli.jobs.job import Job, absolute
 from eda_cli.tasks.task import Task
 from eda_cli.version import __version__
@@ -60,7 +61,7 @@ class Derivatives:
         joiner = "" if re.search(r"_desc-[A-Za-z0-9]+$", entities) else "_desc-"
         return relative.with_name(f"{entities}{joiner}{self.task.bids_label}_{ending}")
 
-    def describe(self) -> None:
+    def _describe(self) -> None:
         description = {
             "Name": f"eda {self.task.name}",
             "BIDSVersion": "1.10.0",
@@ -72,8 +73,8 @@ class Derivatives:
             if not (self.folder / name).exists():
                 replace_file(self.folder / name, content)
 
-    def accompany(self, job: Job, refresh: bool) -> None:
-        """Give an output the metadata and the tables that its source has or inherits."""
+    def accompany(self, job: Job) -> None:
+        """Give an output the metadata and the tables that its source has or inherits now."""
         scan = absolute(job.source.path)
         prefix, joiner, suffix = stem_of(job.output).rpartition("_")
         metadata: dict[str, Any] = {"SkullStripped": False}
@@ -86,10 +87,14 @@ class Derivatives:
             for path in self._applicable(scan, ending):
                 with reading(path):
                     contents[ending] = path.read_bytes()
-        for ending, content in contents.items():
+        self._describe()
+        for ending in (f"{suffix}.json", *TABLES.get(suffix, ())):
             target = job.output.with_name(prefix + joiner + ending)
-            if refresh or not target.exists():
-                replace_file(target, content)
+            with writing(target):
+                if ending not in contents:
+                    target.unlink(missing_ok=True)
+                elif not target.exists() or target.read_bytes() != contents[ending]:
+                    replace_file(target, contents[ending])
 
     def _retargeted(self, targets: object) -> object:
         """The scans that an M0 scan is intended for have new names here."""

@@ -5,15 +5,14 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eda_cli import catalog, io
 from eda_cli.errors import EdaError
-from eda_cli.jobs.job import Job, Outcome, outcome_of, up_to_date
+from eda_cli.jobs.job import Job, Outcome, outcome_of
 from eda_cli.jobs.pipeline import Computed, Runner, compute, has_record
 from eda_cli.jobs.plan import Plan
 from eda_cli.settings import Settings
@@ -36,12 +35,8 @@ def run_plan(
 ) -> Generator[Outcome, None, None]:
     """Jobs go on in the background until the generator ends or is closed."""
     yield from plan.settled
-    if not plan.jobs:
-        return
-    job_of: dict[Path | None, Job] = {job.output: job for job in plan.jobs}
-    with closing(_run_jobs(plan.jobs, runner, scheduler, progress)) as outcomes:
-        for outcome in outcomes:
-            yield _with_bids_files(outcome, job_of.get(outcome.output), plan)
+    if plan.jobs:
+        yield from _run_jobs(plan.jobs, runner, scheduler, progress)
 
 
 def rehearse_plan(plan: Plan, runner: Runner) -> Generator[Outcome, None, None]:
@@ -59,7 +54,7 @@ def _run_jobs(
         _check_weights(jobs[0].task, runner.settings)
         yield from _run_on_cluster(jobs, runner, scheduler)
     elif len(jobs) == 1 and not runner.previewer and runner.has_finished(jobs[0]):
-        yield up_to_date(jobs[0])  # without torch, whose import is most of what resuming under xargs would cost
+        yield runner.finished(jobs[0])  # without torch, whose import is most of what resuming under xargs would cost
     else:
         yield from _run_locally(jobs, runner, progress)
 
@@ -67,16 +62,6 @@ def _run_jobs(
 def _check_weights(task: Task, settings: Settings) -> None:
     """For a run that does not load the model here."""
     catalog.read_weights(catalog.read_config(task.name, settings.model), settings.model)
-
-
-def _with_bids_files(outcome: Outcome, job: Job | None, plan: Plan) -> Outcome:
-    if plan.derivatives and job and outcome.status != "failed":
-        try:
-            plan.derivatives.describe()
-            plan.derivatives.accompany(job, refresh=outcome.status == "done")
-        except EdaError as error:
-            return outcome_of(job.source, job.output, "failed", str(error))
-    return outcome
 
 
 def _run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:

@@ -1,7 +1,7 @@
 """What a call asks for, each job in it, and what came of that."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Literal
 from eda_cli import catalog, io
 from eda_cli.io import Source
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import Task
+from eda_cli.tasks.task import Companion, Task
 
 AnyPath = str | PathLike[str]
 Status = Literal["done", "skipped", "failed", "planned"]
@@ -42,6 +42,10 @@ class Request:
         return replace(self, settings=settings, side_inputs=reads, side_outputs=writes)
 
 
+def _alone(job: "Job") -> None:
+    """Most outputs need nothing beside them."""
+
+
 @dataclass(frozen=True)
 class Job:
     """One image, and the files that belong to it."""
@@ -53,6 +57,11 @@ class Job:
     side_outputs: Mapping[str, Path] = field(default_factory=dict)
     was_named: bool = True
     """False if it was found in a folder, where an image of the wrong kind is skipped and is no failure."""
+    replaceable: tuple[Path, ...] = ()
+    """The outputs that the user spelt out, where `overwrite` may also replace a file that eda did not write."""
+    companion: Companion | None = None
+    accompany: Callable[["Job"], None] = _alone
+    """Brings the files that belong beside the output up to date."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +87,8 @@ class Outcome:
     series: str | None = None
     notes: tuple[str, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
+    used: dict[str, Path] = field(default_factory=dict)
+    """Another image on which the result depends, by its role."""
     preview: Preview | None = field(default=None, repr=False)
 
     @property
@@ -88,11 +99,6 @@ class Outcome:
 def outcome_of(source: Source, output: Path | None, status: Status, message: str = "") -> Outcome:
     """With the series' name, if it is one."""
     return Outcome(source.path, output, status, message, source.name if source.format == "dicom" else None)
-
-
-def up_to_date(job: Job, preview: Preview | None = None) -> Outcome:
-    """Of a job that an earlier run finished."""
-    return replace(outcome_of(job.source, job.output, "skipped", "up to date"), preview=preview)
 
 
 def absolute(path: Path) -> Path:

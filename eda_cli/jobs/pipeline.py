@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from eda_cli import catalog, io, provenance
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.image import Image, Photo, check_mask_aspect
 from eda_cli.io import exists_already
-from eda_cli.jobs.job import Job, Outcome, Preview, outcome_of, up_to_date
+from eda_cli.jobs.job import Job, Outcome, Preview, Status, outcome_of
 from eda_cli.provenance import Record
 from eda_cli.settings import DEFAULTS, Settings
 from eda_cli.tasks.task import MASK, Inputs, Progress, Restored
 
 RESULT = "result"
+UP_TO_DATE = "up to date"
 
 
 @dataclass(frozen=True)
@@ -60,22 +61,19 @@ class Runner:
 
     def attempt(self, job: Job, compute: Compute) -> Outcome:
         """`run`, with any error as the outcome, so that one bad file cannot stop a batch."""
-        try:
-            return self.run(job, compute)
-        except EdaError as error:
-            if isinstance(error, UnsuitableError) and not job.was_named:
-                return outcome_of(job.source, None, "skipped", str(error))
-            return outcome_of(job.source, job.output, "failed", str(error))
-        except Exception as error:
-            return outcome_of(job.source, job.output, "failed", f"internal error {error!r}; please report it")
+        return _attempted(job, lambda: self.run(job, compute))
+
+    def finished(self, job: Job) -> Outcome:
+        """`attempt`, for a job that `has_finished`."""
+        return _attempted(job, lambda: self._finished(job))
 
     def rehearse(self, job: Job) -> Outcome:
         """What `attempt` would do, from headers and hashes alone."""
         try:
             missing = _missing_outputs(job, self.settings, _identity_of(job, self.settings), self.overwrite)
         except EdaError as error:
-            return outcome_of(job.source, job.output, "failed", str(error))
-        return outcome_of(job.source, job.output, "planned") if missing else up_to_date(job)
+            return _outcome(job, "failed", str(error))
+        return _outcome(job, "planned") if missing else _outcome(job, "skipped", UP_TO_DATE)
 
     def has_finished(self, job: Job) -> bool:
         """The input is hashed only if there is a record to compare it with."""
@@ -88,11 +86,12 @@ class Runner:
             identity = _identity_of(job, self.settings)
             outputs = _missing_outputs(job, self.settings, identity, self.overwrite)
             if not outputs:
-                return up_to_date(job, self._stored_preview(job))
+                return self._finished(job)
             inputs = _read_inputs(job, self.settings)
         with _timed(seconds, "compute"):
             computed = compute(job, inputs)
         with _timed(seconds, "write"):
+            job.accompany(job)  # first, so that an interrupt leaves no scan without its metadata
             while outputs:
                 try:
                     self._save(job, inputs.before, computed, outputs, identity)
@@ -102,17 +101,17 @@ class Runner:
                     if len(outputs) >= len(tried):
                         raise
         if not outputs:
-            return up_to_date(job, self._stored_preview(job))
+            return self._finished(job)
         preview = self.previewer(job, inputs, computed.restored) if self.previewer else None
         notes = inputs.before.notes + computed.restored.notes
-        return replace(outcome_of(job.source, job.output, "done"), notes=notes, seconds=seconds, preview=preview)
+        return replace(_outcome(job, "done"), notes=notes, seconds=seconds, preview=preview)
 
     def _save(
         self, job: Job, before: Image | Photo, computed: Computed, outputs: dict[str, Path], identity: Record
     ) -> None:
         for role, path in outputs.items():
             record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
-            record["threads"] = computed.threads
+            record |= {"threads": computed.threads, **computed.restored.recorded}
             values = computed.restored.values if role == RESULT else computed.restored.sides[role]
             if role != RESULT and io.format_of(path) in io.PHOTO_FORMATS:
                 values = values * np.uint8(255)  # in a picture, a mask is white
@@ -129,15 +128,33 @@ class Runner:
                     overwrite=self.overwrite,
                 )
 
-    def _stored_preview(self, job: Job) -> Preview | None:
+    def _finished(self, job: Job) -> Outcome:
+        job.accompany(job)
         if not self.previewer:
-            return None
-        return self.previewer(job, _read_inputs(job, self.settings), Restored(_read_result(job, self.settings)))
+            return _outcome(job, "skipped", UP_TO_DATE)
+        preview = self.previewer(job, _read_inputs(job, self.settings), Restored(_read_result(job, self.settings)))
+        return replace(_outcome(job, "skipped", UP_TO_DATE), preview=preview)
 
 
 def has_record(job: Job) -> bool:
     """Whether some run has written its output."""
     return os.path.lexists(io.sidecar_of(job.output))
+
+
+def _attempted(job: Job, work: Callable[[], Outcome]) -> Outcome:
+    try:
+        return work()
+    except EdaError as error:
+        if isinstance(error, UnsuitableError) and not job.was_named:
+            return outcome_of(job.source, None, "skipped", str(error))
+        return _outcome(job, "failed", str(error))
+    except Exception as error:
+        return _outcome(job, "failed", f"internal error {error!r}; please report it")
+
+
+def _outcome(job: Job, status: Status, message: str = "") -> Outcome:
+    used = {job.companion.role: job.companion.source.path} if job.companion else {}
+    return replace(outcome_of(job.source, job.output, status, message), used=used)
 
 
 @contextmanager
@@ -153,7 +170,7 @@ def _identity_of(job: Job, settings: Settings) -> Record:
         raise EdaError(job.source.problem)
     config = catalog.read_config(job.task.name, settings.model)
     chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings)}
-    companion, mask = job.task.companion(job.source, job.side_inputs), job.side_inputs.get(MASK)
+    companion, mask = job.companion, job.side_inputs.get(MASK)
     return {
         "task": job.task.name,
         "model": {"name": config.name, "sha256": config.sha256},
@@ -174,10 +191,20 @@ def _missing_outputs(job: Job, settings: Settings, identity: Record, overwrite: 
         if not differing:
             continue
         io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
-        if not overwrite and io.is_occupied(path, job.source):
-            raise exists_already(path, _difference(differing[0], record, identity) if record else "")
+        if io.is_occupied(path, job.source):
+            if not record and path not in job.replaceable and not _may_be_own(path):
+                raise EdaError(f"{path} exists already, and eda did not write it; move it, or choose another output")
+            if not overwrite:
+                raise exists_already(path, _difference(differing[0], record, identity) if record else "")
         missing[role] = path
     return missing
+
+
+def _may_be_own(output: Path) -> bool:
+    """By the record inside it, since a sidecar can outlive its image. A series' writer checks each file itself."""
+    with suppress(EdaError):
+        return output.is_dir() or any(map(io.embedded_record, io.find_sources(output)))
+    return False
 
 
 def _read_inputs(job: Job, settings: Settings) -> Inputs:
@@ -190,8 +217,7 @@ def _read_inputs(job: Job, settings: Settings) -> Inputs:
         return Inputs(photo, mask)
     image = io.read_image(job.source, window=settings.window)
     mask = io.read_mask(mask_path, image) if mask_path else None
-    companion = job.task.companion(job.source, job.side_inputs)
-    return Inputs(image, mask, (companion, io.read_image(companion.source)) if companion else None)
+    return Inputs(image, mask, (job.companion, io.read_image(job.companion.source)) if job.companion else None)
 
 
 def _read_result(job: Job, settings: Settings) -> np.ndarray:

@@ -24,7 +24,6 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)
     """Inputs that are skipped, or that have already failed."""
-    derivatives: bids.Derivatives | None = None
 
 
 def plan_paths(request: Request, paths: Sequence[Path], output: Path) -> Plan:
@@ -41,14 +40,15 @@ def plan_paths(request: Request, paths: Sequence[Path], output: Path) -> Plan:
     if is_file or (is_alone and not dataset and _goes_straight_in(sources[0], paths, found)):
         plan.jobs = [_single_job(request, source, output) for source in sources]
     else:
-        if dataset:
-            plan.derivatives = bids.Derivatives(request.task, dataset, output)
-            plan.derivatives.check()
-        jobs = _mirrored(request, found, root, output, plan.derivatives)
+        derivatives = bids.Derivatives(request.task, dataset, output) if dataset else None
+        if derivatives:
+            derivatives.check()
+        jobs = _mirrored(request, found, root, output, derivatives)
         plan.jobs = [replace(job, was_named=job.was_named or is_alone) for job in jobs]
         _check_is_writable(output)
     if not is_file:
         plan.jobs = list(_where_they_were(plan.jobs, root, output))
+    plan.jobs = _with_companions(request, plan.jobs)
     others = [file for source in found.everything for file in source.files]
     _check_no_clash(plan.jobs, [*others, *_files_among(paths)])
     return plan
@@ -65,14 +65,15 @@ def plan_jobs_file(request: Request, path: Path) -> Plan:
         sides = {role: side for role, side in request.side_inputs.items() if role not in found} | given
         named += [source, *given.values()]
         try:
-            job = job_for_one(replace(request, side_inputs=sides, side_outputs={}), source, output)
+            job = _job_at(replace(request, side_inputs=sides, side_outputs={}), source, output)
         except EdaError as error:
             plan.settled.append(Outcome(source, output, "failed", f"line {row.line}: {error}"))
             continue
         place = relative(job.output, path.parent)
         if not place.parts or ".." in place.parts:
             place = Path(real(job.output).name)
-        plan.jobs.append(replace(job, side_outputs=_side_outputs(request, place)))
+        plan.jobs.append(replace(job, side_outputs=_side_outputs(request, place), replaceable=()))
+    plan.jobs = _with_companions(request, plan.jobs)
     _check_no_clash(plan.jobs, _files_among(named))
     return plan
 
@@ -90,6 +91,26 @@ def _files_among(paths: Sequence[Path]) -> list[Path]:
 
 def job_for_one(request: Request, path: Path, output: Path) -> Job:
     """For a path that must hold exactly one suitable image."""
+    request.check()
+    jobs = _with_companions(request, [_job_at(request, path, output)])
+    _check_no_clash(jobs)
+    return jobs[0]
+
+
+def _with_companions(request: Request, jobs: list[Job]) -> list[Job]:
+    """A job whose companion cannot be found fails when it is run."""
+    companion_of = request.task.companions()
+
+    def completed(job: Job) -> Job:
+        try:
+            return replace(job, companion=companion_of(job.source, job.side_inputs))
+        except EdaError as error:
+            return replace(job, source=replace(job.source, problem=job.source.problem or str(error)))
+
+    return list(map(completed, jobs))
+
+
+def _job_at(request: Request, path: Path, output: Path) -> Job:
     sources = suitable_at(request, path, io.find_sources(path))
     if len(sources) > 1:
         raise too_many(path, sources, output)
@@ -100,14 +121,17 @@ def job_for_one(request: Request, path: Path, output: Path) -> Job:
 
 def _single_job(request: Request, source: io.Source, output: Path) -> Job:
     """A name with an image extension is the file. Any other is a folder, which a DICOM series goes straight into."""
+    spelt_out = tuple(path for path in (output, *request.side_outputs.values()) if io.format_of(path))
     output = output if io.format_of(output) or source.format == "dicom" else output / source.name
-    return Job(request.task, source, output, request.side_inputs, _side_outputs(request, Path(source.name)))
+    sides = _side_outputs(request, Path(source.name))
+    return Job(request.task, source, output, request.side_inputs, sides, replaceable=spelt_out)
 
 
 def _check_no_clash(jobs: list[Job], other_inputs: Sequence[Path] = ()) -> None:
     """No two outputs share a file, and none replaces anything that is read."""
     sides = {path for job in jobs for path in job.side_inputs.values() if path.exists()}
     inputs = [*other_inputs, *(file for job in jobs for file in job.source.files)]
+    inputs += [file for job in jobs if job.companion for file in job.companion.source.files]
     read = {_key(file) for file in inputs} | {_key(file) for side in sides for file in _files_of(side)}
     written: dict[str, Job] = {}
     for job in jobs:
@@ -156,9 +180,8 @@ def _mirrored(
             place = _dicom_place(source, place, occupants[place] > 1)
         elif derivatives:
             place = derivatives.renamed(place)
-        jobs.append(
-            Job(request.task, source, output / place, request.side_inputs, _side_outputs(request, place), was_named)
-        )
+        job = Job(request.task, source, output / place, request.side_inputs, _side_outputs(request, place), was_named)
+        jobs.append(replace(job, accompany=derivatives.accompany) if derivatives else job)
     return jobs
 
 

@@ -2,7 +2,9 @@
 
 import re
 import threading
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,17 +17,22 @@ NO_MEMORY = re.compile("(out of|allocate|not enough) memory|bad_alloc|ALLOC_FAIL
 
 
 def choose_devices(name: str) -> list[torch.device]:
-    """The devices that `name` stands for: `auto` and `cuda` mean every GPU."""
+    """The devices that `name` stands for: `auto` and `cuda` mean every CUDA GPU.
+
+    Apple's GPU has to be asked for, because torch lacks operations on it that the models need.
+    """
     if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", name):
         raise EdaError(f"the device must be auto, cpu, cuda, cuda:N or mps, got {name!r}")
     if name == "cpu":
-        return [torch.device("cpu")]
+        return [CPU]
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
+    if name == "auto":
+        return [torch.device(gpu) for gpu in gpus] or [CPU]
     gpus += ["mps"] * torch.backends.mps.is_available()
-    matching = [gpu for gpu in gpus if name in ("auto", gpu, gpu.partition(":")[0])]
-    if not matching and name != "auto":
+    matching = [torch.device(gpu) for gpu in gpus if name in (gpu, gpu.partition(":")[0])]
+    if not matching:
         raise EdaError(f"there is no device {name} here; use one of: {', '.join(['cpu', *gpus])}")
-    return [torch.device(device) for device in matching or ["cpu"]]
+    return matching
 
 
 def choose_precision(name: str, device: torch.device) -> str:
@@ -41,27 +48,54 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_said)
 
 
-class _SteadyCudnn:
-    """The same cuDNN algorithms on every run. Its flags are global, so only the last thread to leave restores them."""
+class _SteadySwitches:
+    """torch's global switches as repeatable results need them. The last thread to leave gives the caller's back."""
 
     def __init__(self) -> None:
-        self._lock, self._users, self._flags = threading.Lock(), 0, ExitStack()
+        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
-                flags = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
-                self._flags.enter_context(flags)
+                self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float32)
+                for owner, name, wanted in _switches():
+                    if (found := getattr(owner, name)) != wanted and found != "none":
+                        self._undo.callback(setattr, owner, name, found)
+                        setattr(owner, name, wanted)
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._flags.close()
+                self._undo.close()
 
 
-steady_cudnn = _SteadyCudnn()
+steady_switches = _SteadySwitches()
+
+
+def _switches() -> Iterator[tuple[object, str, bool | str]]:
+    """The same algorithms on every run, and float32 that is not rounded to fewer bits."""
+    backends: Any = torch.backends
+    cudnn, mkldnn, products = backends.cudnn, backends.mkldnn, backends.cuda.matmul
+    yield from ((cudnn, "enabled", True), (cudnn, "benchmark", False), (cudnn, "deterministic", True))
+    yield mkldnn, "enabled", True
+    if not hasattr(backends, "fp32_precision"):  # before torch 2.9
+        yield from ((cudnn, "allow_tf32", False), (products, "allow_tf32", False))
+        return
+    with suppress(RuntimeError):  # torch.compile reads the older switch, which raises once the two disagree
+        if cudnn.allow_tf32:
+            yield cudnn, "allow_tf32", False
+    yield from ((owner, "fp32_precision", "ieee") for owner in (cudnn.conv, products, mkldnn.conv, mkldnn.matmul))
+
+
+@contextmanager
+def own_modes(device: torch.device) -> Iterator[None]:
+    """Outside any autocast or default device of the calling thread, and under steady switches."""
+    on_cpu = nullcontext() if torch.get_default_device() == CPU else CPU
+    with steady_switches, on_cpu, torch.autocast("cpu", enabled=False), torch.autocast(device.type, enabled=False):
+        yield
 
 
 def _has_bfloat16(device: torch.device) -> bool:

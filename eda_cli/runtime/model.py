@@ -16,7 +16,15 @@ from eda_cli.diffusion.process import Denoiser, Process, as_denoiser
 from eda_cli.diffusion.sampler import UNMIRRORED, Mirror, mirrored, pooled, sample
 from eda_cli.diffusion.schedule import sampling_times
 from eda_cli.errors import EdaError
-from eda_cli.runtime.device import CPU, Replayed, choose_devices, choose_precision, is_out_of_memory, steady_cudnn
+from eda_cli.runtime.device import (
+    CPU,
+    Replayed,
+    choose_devices,
+    choose_precision,
+    is_out_of_memory,
+    own_modes,
+    steady_switches,
+)
 from eda_cli.runtime.threads import using_threads
 from eda_cli.settings import Settings
 
@@ -33,6 +41,10 @@ Networks = Mapping[str, Callable[..., Net]]
 """A task's networks, by the `kind` in a model's config."""
 
 
+def _go_on() -> None:
+    """Unlike a lambda, it can be sent to another process."""
+
+
 @dataclass(frozen=True)
 class Model(Generic[Net]):
     """A network with its diffusion process, ready to run on a device."""
@@ -42,7 +54,7 @@ class Model(Generic[Net]):
     steps: int
     device: torch.device = CPU
     precision: str = "float32"
-    check_in: Callable[[], None] = lambda: None
+    check_in: Callable[[], None] = _go_on
     """Called before each pass through a network. It stops the work by raising."""
     replayed: Replayed | None = None
 
@@ -50,7 +62,7 @@ class Model(Generic[Net]):
     def computing(self) -> Iterator[None]:
         """Around each pass through a network."""
         self.check_in()
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"), steady_cudnn:
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bfloat16"), steady_switches:
             yield
 
     def denoiser(self, condition: Tensor) -> Denoiser:
@@ -109,11 +121,13 @@ def running(task: str, networks: Networks[Net], settings: Settings) -> Iterator[
     """The model that the settings ask for, on the first device that they name. It stays loaded."""
     device = choose_devices(settings.device)[0]
     try:
-        with using_threads(settings.threads):
+        with using_threads(settings.threads), own_modes(device):
             sha256 = catalog.read_config(task, settings.model).sha256
             precision = choose_precision(settings.precision, device)
             model = _cached_model(task, tuple(networks.items()), settings.model, sha256, device, precision)
             yield replace(model, steps=settings.steps or model.steps)
+    except NotImplementedError as error:
+        raise EdaError(f"torch {torch.__version__} cannot run this model on {device}; pass --device cpu") from error
     except Exception as error:
         if not is_out_of_memory(error):
             raise

@@ -82,6 +82,8 @@ class Restored:
     sides: Mapping[str, np.ndarray] = field(default_factory=dict)
     """The side outputs by role: (x, y, z) for a scan, and (row, column) for a photo."""
     notes: tuple[str, ...] = ()
+    recorded: Mapping[str, int] = field(default_factory=dict)
+    """Further keys for the provenance record."""
 
 
 @dataclass(frozen=True)
@@ -154,9 +156,9 @@ class Task(ABC, Generic[Subject]):
             return f"it is a picture; to restore it, {remedy}"
         return None
 
-    def companion(self, source: Source, given: Mapping[str, Path]) -> Companion | None:
-        """Another scan that the result of `source` depends on, from the side inputs or from its neighbours."""
-        return None
+    def companions(self) -> Callable[[Source, Mapping[str, Path]], Companion | None]:
+        """For one call: what finds a scan's companion, from its side inputs or among its neighbours."""
+        return lambda source, given: None
 
     def running(self, settings: Settings) -> AbstractContextManager[Model]:
         """The model that the settings ask for, with their device, precision and threads."""

@@ -4,11 +4,14 @@ Simulating an example costs more than learning from it. So examples stay in a po
 batch takes new views of some of them.
 """
 
+import copy
 import os
+import pickle
 import signal
+import sys
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -18,6 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 from eda_cli.diffusion.process import diffuse, draw_noise
 from eda_cli.diffusion.sampler import sample
 from eda_cli.diffusion.schedule import T, sampling_times
+from eda_cli.runtime.device import CPU
 from eda_cli.runtime.model import Model
 from eda_cli.training.draws import Rng
 from eda_cli.training.objective import Batch, Item, Objective
@@ -36,7 +40,16 @@ class Batches(Dataset[Tensor]):
     def __getitem__(self, index: int) -> Tensor:
         return self.objective.example(np.random.default_rng([self.seed, index]), self.items, self.model)
 
+    def __getstate__(self) -> bytes:
+        """For a worker that is not forked. As plain bytes, since torch would take a file descriptor for each tensor."""
+        model = replace(self.model, network=copy.deepcopy(self.model.network).cpu(), device=CPU)
+        return pickle.dumps(vars(self) | {"model": model})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
     def starting_at(self, first_step: int, workers: int) -> Iterator[Batch]:
+        """The batch of each step from `first_step` on, with `workers` processes simulating ahead."""
         settings, uses, device = self.objective.recipe.training, self.objective.uses, self.model.device
         size = settings.batch * min(uses, POOLED_BATCHES)
         made = first_step * settings.batch // uses
@@ -61,6 +74,7 @@ class Batches(Dataset[Tensor]):
 def _end_quietly(worker: int) -> None:
     """A scheduler signals every process of a job, and torch would report the workers' end as a crash."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    sys.excepthook = lambda *_: None  # for a hand-over that the end cuts short; real errors travel with the examples
 
 
 @torch.no_grad()

@@ -356,3 +356,65 @@ def test_one_finished_job_is_skipped_without_torch(eda):
 eda_cli.cli.main.main(sys.argv[1:])
 assert not {"torch", "nibabel"} & set(sys.modules)"""
     assert json.loads(subprocess.check_output([sys.executable, "-c", script, *call]))["status"] == "skipped"
+
+
+@pytest.mark.parametrize("call", [("new", "-o", "study"), ("new/a.nii", "-o", "study"), ("--jobs-file", "jobs.csv")])
+def test_overwrite_in_a_batch_spares_what_eda_did_not_write(eda, call):
+    for name in ("new/a.nii", "new/b.nii"):
+        save(Path(name), SCAN)
+    Path("jobs.csv").write_text("input,output\nnew/a.nii,study/a.nii\n")
+    assert eda("bfc", *call, *QUICK).status == 0
+    Path("study/a.nii.eda.json").rename("sidecar")
+    assert eda("bfc", *call, "--steps", 2, "--overwrite").status == 0
+
+    Path("sidecar").replace("study/a.nii.eda.json")
+    raw = save(Path("study/a.nii"), SCAN / 2).read_bytes()
+    result = eda("bfc", *call, *QUICK, "--overwrite")
+    assert result.status and "eda did not write it" in result.err
+    assert Path("study/a.nii").read_bytes() == raw
+    assert eda("bfc", "new/a.nii", "-o", "study/a.nii", *QUICK, "--overwrite").status == 0
+
+
+def test_an_empty_path_is_not_the_current_folder(eda):
+    save(Path("a.nii"), SCAN)
+    for call in (("", "-o", "out"), ("a.nii", "-o", ""), ("a.nii", "--output="), ("a.nii", "-o", "out", "--mask", "")):
+        result = eda("bfc", *call)
+        assert (result.status, "is empty" in result.err) == (2, True)
+    calls = [
+        lambda: eda_cli.restore_many("bfc", [""], "out"),
+        lambda: eda_cli.restore_file("bfc", "a.nii", "out", side_output=""),
+        lambda: eda_cli.Settings(model=""),
+    ]
+    for call in calls:
+        with pytest.raises(eda_cli.EdaError, match="is empty"):
+            call()
+    assert [path.name for path in Path().iterdir()] == ["a.nii"]
+
+
+@pytest.fixture
+def diffusion_dataset(eda):
+    save(Path("bids/sub-1/dwi/sub-1_dwi.nii"), SCAN)
+    texts = {"dataset_description.json": "{}", "dwi.bval": "0", "dwi.bvec": "1", "dwi.json": '{"EchoTime": 1}'}
+    for name, text in texts.items():
+        Path("bids", name).write_text(text)
+    return Path("out/sub-1/dwi/sub-1_desc-biascorr_dwi.nii")
+
+
+def test_a_rerun_refreshes_bids_metadata_and_tables(eda, diffusion_dataset):
+    assert eda("bfc", "bids", "-o", "out", *QUICK).status == 0
+    Path("bids/dwi.bvec").write_text("-1")
+    Path("bids/dwi.json").write_text('{"EchoTime": 2}')
+    Path("bids/dwi.bval").unlink()
+    assert "up to date" in eda("bfc", "bids", "-o", "out", *QUICK).err
+    assert diffusion_dataset.with_suffix(".bvec").read_text() == "-1"
+    assert json.loads(diffusion_dataset.with_suffix(".json").read_text())["EchoTime"] == 2
+    assert not diffusion_dataset.with_suffix(".bval").exists()
+
+
+def test_a_bids_scan_never_appears_before_its_tables(eda, diffusion_dataset, monkeypatch):
+    beside, write = [], io.write_image
+    monkeypatch.setattr(
+        io, "write_image", lambda *a, **k: (beside.extend(diffusion_dataset.parent.iterdir()), write(*a, **k))
+    )
+    assert eda("bfc", "bids", "-o", "out", *QUICK).status == 0
+    assert {path.suffix for path in beside} == {".json", ".bval", ".bvec"}

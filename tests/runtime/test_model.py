@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +10,7 @@ import torch
 
 import eda_cli
 from eda_cli import EdaError, Settings, catalog
-from eda_cli.runtime.device import choose_devices, choose_precision, steady_cudnn
+from eda_cli.runtime.device import choose_devices, choose_precision, steady_switches
 from eda_cli.runtime.model import load_model
 from eda_cli.tasks import TASKS
 
@@ -62,9 +65,9 @@ def test_running_out_of_the_cpus_memory_is_a_clear_error():
         torch.empty(2**55)
 
 
-def test_cudnn_stays_steady_until_its_last_user_leaves():
-    with steady_cudnn:
-        with steady_cudnn:
+def test_switches_stay_steady_until_their_last_user_leaves():
+    with steady_switches:
+        with steady_switches:
             pass
         assert torch.backends.cudnn.deterministic
     assert not torch.backends.cudnn.deterministic
@@ -101,3 +104,45 @@ def test_every_entry_point_refuses_another_tasks_setting(tmp_path, task, wrong):
 def test_the_api_refuses_a_threshold_beside_a_mask():
     with pytest.raises(EdaError, match="both say where the metal is"):
         eda_cli.mar(np.zeros((8, 8)), metal_mask=np.eye(8), settings=Settings(threshold=2000))
+
+
+def test_auto_leaves_apples_gpu_alone(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert [str(device) for name in ("auto", "mps") for device in choose_devices(name)] == ["cpu", "mps"]
+
+
+CALLER = """
+import numpy as np, torch, eda_cli
+from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws, shadowed_paving
+
+head, ct, (photo, _, shadow) = biased_head()[0], pelvis_with_screws()[0][..., 1:2], shadowed_paving()
+settings, backends = eda_cli.Settings(steps=1, device="cpu", precision="float32"), torch.backends
+
+def results():
+    yield eda_cli.bfc(head, settings=settings).voxels
+    yield eda_cli.mar(ct, CT_AFFINE, settings=settings).voxels
+    yield eda_cli.shadow(photo, mask=shadow, settings=settings).pixels
+
+def switches():
+    newer = hasattr(backends, "fp32_precision") and [b.conv.fp32_precision for b in (backends.cudnn, backends.mkldnn)]
+    return torch.get_default_dtype(), torch.get_default_device(), backends.cudnn.benchmark, newer
+
+expected = list(results())
+torch.set_default_dtype(torch.float64)
+torch.set_default_device("meta")
+torch.use_deterministic_algorithms(True)
+backends.cudnn.benchmark = True
+if hasattr(backends, "fp32_precision"):
+    backends.cudnn.conv.fp32_precision = "ieee"
+    backends.mkldnn.conv.fp32_precision = backends.mkldnn.matmul.fp32_precision = "bf16"
+before = switches()
+with torch.autocast("cpu", torch.bfloat16):
+    assert all(map(np.array_equal, results(), expected))
+    assert torch.is_autocast_enabled("cpu")
+assert switches() == before
+"""
+
+
+def test_the_callers_torch_settings_change_no_result_and_are_kept():
+    subprocess.run([sys.executable, "-c", CALLER], check=True, cwd=Path(__file__).parents[2])

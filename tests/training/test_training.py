@@ -1,4 +1,5 @@
 import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -249,3 +250,19 @@ def test_a_gpu_trains_and_resumes_with_workers(data, tmp_path, task):
     assert train(recipe, data / task, tmp_path / "model", device="cuda", workers=2, minutes=0).step == 1
     run = train(recipe, data / task, tmp_path / "model", device="cuda", workers=2)
     assert run.validations[-1][1] < 0.95 * run.validations[0][1]
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_workers_that_are_not_forked_give_the_same_examples(eda, data, method):
+    Path("r.toml").write_text(tiny("shadow", steps=2, validation_examples=1).to_toml())
+    call = ["train", "shadow", data / "shadow", "--recipe", "r.toml", "--threads", "1", "--device", "cpu"]
+    start = f"import multiprocessing as m; m.set_start_method('{method}'); from eda_cli.cli.main import run; run()"
+    for folder, workers in (("alone", "0"), ("helped", "1")):
+        done = subprocess.run(
+            [sys.executable, "-c", start, *call, "-o", folder, "--workers", workers],
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        assert "Warning" not in done.stderr
+    assert catalog.read_config("shadow", Path("helped")) == catalog.read_config("shadow", Path("alone"))

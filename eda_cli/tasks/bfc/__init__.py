@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -37,10 +37,10 @@ class BiasTask(Task["Image"]):
     peer = "N4"
     scores_labels = True
 
-    def companion(self, source: Source, given: Mapping[str, Path]) -> Companion | None:
+    def companions(self) -> Callable[[Source, Mapping[str, Path]], Companion | None]:
         from eda_cli.tasks.bfc.guides import guide_of
 
-        return guide_of(source)
+        return lambda source, given: guide_of(source)
 
     def networks(self) -> Networks:
         from eda_cli.tasks.bfc.network import NETWORKS
