@@ -1,6 +1,6 @@
 """Images in memory: values, geometry, and what the source file needs to be written back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -63,6 +63,13 @@ class Image:
     """The format's own metadata. Only `eda_cli.io` looks inside."""
     volumes: tuple[Volume, ...] = ()
     """One for each volume, that of a 3-D image included; empty if the format does not describe them."""
+
+    def without_padding(self) -> tuple["Image", np.ndarray | None]:
+        """The image with zero in place of its padding, and where that is."""
+        if self.padding is None:
+            return self, None
+        is_padding = (self.padding[0] <= self.voxels) & (self.voxels <= self.padding[1])
+        return replace(self, voxels=np.where(is_padding, 0, self.voxels), padding=None), is_padding
 
     @property
     def spacing(self) -> tuple[float, float, float]:

@@ -102,6 +102,28 @@ def dicom_slices(stored, modality="CT", *, distances=None, orientation=AXIAL, fi
     ]
 
 
+def dicom_volumes(stored, **attributes):
+    """The slices of each volume of a 4-D MR series, which only their instance numbers tell apart."""
+    attributes = {"SeriesInstanceUID": uid.generate_uid(), **attributes}
+    firsts = 1 + stored.shape[2] * np.arange(stored.shape[3])
+    return [dicom_slices(stored[..., n], "MR", first_number=int(first), **attributes) for n, first in enumerate(firsts)]
+
+
+def private(dataset, group, creator, elements):
+    """Adds a vendor's block, from {offset: (VR, value)}."""
+    block = dataset.private_block(group, creator, create=True)
+    for offset, (vr, value) in elements.items():
+        block.add_new(offset, vr, value)
+
+
+def dicom_photo(pixels, **attributes):
+    """A VL Photographic image from (row, column, channel) bytes."""
+    dataset = item(SOPClassUID=uid.VLPhotographicImageStorage, Modality="XC", ImageType=["ORIGINAL", "PRIMARY"])
+    dataset.update(item(PatientID="P-4711", StudyInstanceUID="1.2.3", SeriesInstanceUID="1.2.3.4", **attributes))
+    dataset.set_pixel_data(pixels, "RGB", 8)
+    return dataset
+
+
 def save_dicom(folder, datasets, name="{:04}.dcm"):
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / name.format(number) for number in range(len(datasets))]

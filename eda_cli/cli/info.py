@@ -46,13 +46,13 @@ def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
         "series_uid": source.series_uid,
         "modality": source.modality,
         "unsuitable": source.unsuitable,
-        "problem": source.problem,
+        "problem": source.problem or source.doubt,
     }
     try:
-        if source.stack and not source.stack.problem:
+        if source.is_series and source.stack and not source.stack.problem:
             entry |= _geometry(source.stack.shape, source.stack.affine)
         # Listing a folder of a thousand scans should not decode them all.
-        if source.is_output or (is_alone and not (source.format == "dicom" and source.unsuitable)):
+        if source.is_output or (is_alone and not (source.is_series and source.unsuitable)):
             entry |= _contents(source)
     except EdaError as error:
         if is_alone:
@@ -64,7 +64,7 @@ def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
 def _contents(source: "Source") -> dict[str, Any]:
     from eda_cli import io
 
-    if source.format in io.PHOTO_FORMATS:
+    if source.is_photo:
         photo = io.read_photo(source)
         rows, columns, channels = photo.pixels.shape
         contents = {"width": columns, "height": rows, "channels": channels, "alpha": photo.alpha is not None}

@@ -150,7 +150,7 @@ def cases_in(folder: Path) -> dict[str, dict[str, Source]]:
     for source in find_sources(folder):
         # A DICOM series has no name of the user's, so its folder carries the role.
         has_role = source.path != folder and source.path.name.endswith(tuple(f"_{role}" for role in ROLES))
-        path = source.path / source.name if source.format == "dicom" and not has_role else source.path
+        path = source.path / source.name if source.is_series and not has_role else source.path
         name = path.relative_to(folder if folder.is_dir() else folder.parent).as_posix()
         match = ROLE.fullmatch(name[: len(name) - len(source.suffix)])
         assert match

@@ -1,15 +1,17 @@
 """Which extension means which format, and which module handles it."""
 
+from __future__ import annotations
+
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
 
 from eda_cli.image import Image
-from eda_cli.io.source import Source
 from eda_cli.provenance import Record
 
 if TYPE_CHECKING:
     from eda_cli.io.output import Output
+    from eda_cli.io.source import Source
 
 FORMATS = {
     ".nii.gz": "nifti",
@@ -92,7 +94,7 @@ class ScanFormat(Protocol):
     def read(self, source: Source) -> Image:
         """The scan in real-world values."""
 
-    def write(self, image: Image, output: "Output") -> None:
+    def write(self, image: Image, output: Output) -> None:
         """Stages the image's files, and seals their record."""
 
 

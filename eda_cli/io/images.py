@@ -41,11 +41,15 @@ def read_photo(source: Source) -> Photo:
     """A photo, turned the way that viewers display it."""
     from eda_cli.io import picture
 
-    if source.format not in PHOTO_FORMATS:
+    if not source.is_photo:
         raise UnsuitableError(f"{source.path} is a {source.format} scan, not a photo; give a PNG, JPEG or TIFF file")
     if source.problem:
         raise EdaError(source.problem)
     with reading(source.path):
+        if source.wraps_photo:
+            from eda_cli.io.dicom import photo
+
+            return photo.read(source)
         return picture.read(source.path)
 
 
@@ -60,7 +64,7 @@ def voxel_count(source: Source) -> int:
 def check_writable(like: Source, destination: Path, dtype: str | None) -> None:
     """Refuses, before any computing, a destination that cannot take the result of `like`."""
     _check_format(like, destination, dtype)
-    if format_of(destination) in PHOTO_FORMATS and like.format not in PHOTO_FORMATS and not like.problem:
+    if format_of(destination) in PHOTO_FORMATS and not like.is_photo and not like.problem:
         with reading(like.path):
             _check_single_slice(scan_module(like.format).shape(like), destination)
     _check_place(destination, like.files)
@@ -90,15 +94,21 @@ def write_image(
         scan_module(format).write(image, output)
 
 
-def write_photo(photo: Photo, destination: Path, *, record: Record, overwrite: bool) -> None:
-    """Writes the photo and its record."""
+def write_photo(photo: Photo, destination: Path, *, record: Record, overwrite: bool, description: str = "EDA") -> None:
+    """Writes the photo and its record. Only one that came from DICOM can be written as DICOM."""
     from eda_cli.io import picture
 
-    if format_of(destination) not in PHOTO_FORMATS:
+    write = picture.write
+    if format_of(destination) in ("dicom", None):
+        from eda_cli.io.dicom import photo as dicom_photo
+
+        write = dicom_photo.write if isinstance(photo.header, dicom_photo.DicomPhotoHeader) else write
+    if write is picture.write and format_of(destination) not in PHOTO_FORMATS:
         raise EdaError(f"cannot write a photo to {destination}; choose a name that ends in .png, .jpg or .tif")
     _check_place(destination, photo.header.files if photo.header else ())
     with publishing(destination, 1, record, overwrite) as output:
-        picture.write(photo, output)
+        output.description = description
+        write(photo, output)
 
 
 def _header_if_valid(image: Image) -> Header | None:

@@ -19,18 +19,20 @@ _MAP_TERMS = """ADC EADC FA EXP ADC_MAP DIFFUSION_MAP DIFFUSION_ANISO DIFFUSION_
     T1_MAP T2_MAP T2_STAR_MAP R1_MAP R2_MAP R2_STAR_MAP T1MAP T2MAP T2STAR_MAP T1RHO_MAP DENSITY_MAP VELOCITY_MAP
     PERFUSION_MAP METABOLITE_MAP QSM FAT_FRACTION FAT_FRAC FF WATER_FRACTION TEMPERATURE MTR RHO_MAP
     CBF RCBF RELCBF CBV RCBV RELCBV MTT RELMTT TTP TMAX PBP T_TEST TTEST Z_SCORE GLM
-    EFF_ATOMIC_NUM ELECTRON_DENSITY MAT_SPECIFIC MAT_FRACTIONAL"""
+    UNI STIFFNESS SUB SUBTRACTION EFF_ATOMIC_NUM ELECTRON_DENSITY MAT_SPECIFIC MAT_FRACTIONAL"""
 _BY_TERM = {
     **dict.fromkeys(["LOCALIZER", "SCOUT", "TOPOGRAM"], LOCALIZER),
     **dict.fromkeys(["FIELD_MAP", "FIELDMAPHZ", "B0", "B0_MAP", "B1", "B1_MAP", "FLIP_ANGLE_MAP"], FIELD_MAP),
     **dict.fromkeys(_MAP_TERMS.split(), MAP),
     **dict.fromkeys(["P", "PHASE", "PHASE_MAP", "PHASE_SUBTRACT"], PHASE),
-    **dict.fromkeys(["R", "REAL", "I", "IMAGINARY"], COMPLEX_PART),
-    **dict.fromkeys(["PROJECTION_IMAGE", "SCREEN_SAVE", "VRT"], RENDERING),
+    **dict.fromkeys(["R", "REAL", "CR", "I", "IMAGINARY"], COMPLEX_PART),
+    **dict.fromkeys(["PROJECTION_IMAGE", "SCREEN_SAVE", "VRT", "MIP", "MNIP", "MINIP", "MAX_IP", "MIN_IP"], RENDERING),
+    **dict.fromkeys(["MIP_SAG", "MIP_COR", "MIP_TRA", "CSA_MIP"], RENDERING),
+    **dict.fromkeys(["MASK", "SEG", "SEGMENTATION", "LABELMAP", "LABEL_MAP"], MASK),
 }
 # A perfusion or T1 *acquisition* carries these terms too; only a computed image is a map.
 _MAP_IF_DERIVED = {"PERFUSION", "QUANTITY"}
-_MAP_AFTER_THIRD = {"T1", "T2", "T2_STAR", "R2", "R2_STAR", "RHO"}
+_MAP_AFTER_THIRD = {"T1", "T2", "T2_STAR", "R2", "R2_STAR", "RHO", "PERFUSION"}
 
 _MAPS = """adc t1map t2map t2starmap r1map r2map r2starmap pdmap mtrmap mtsat mtvmap mwfmap chimap s0map m0map
     t1rho tb1map rb1map cbf cbv"""
@@ -59,7 +61,7 @@ def by_image_type(image_type: Sequence[str], modality: str | None) -> str | None
     terms = [term.strip().replace(" ", "_") for term in image_type[2:]]
     is_derived = bool(image_type) and image_type[0] == "DERIVED"
     for position, term in enumerate(terms):
-        kind = _BY_TERM.get(term)
+        kind = _BY_TERM.get(term) or (MAP if term.endswith("MAP") else None)
         if modality == "CT" and kind in (PHASE, COMPLEX_PART, FIELD_MAP):
             continue
         # The third value of an enhanced image gives its weighting. Later, the same word names a computed quantity.

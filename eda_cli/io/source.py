@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from eda_cli.io.formats import PHOTO_FORMATS
+
 UNREADABLE = "unreadable"
 """The format of a folder that cannot be listed, and may hold any image."""
 
@@ -51,8 +53,24 @@ class Source:
     """Why no command should restore it."""
     problem: str | None = None
     """Why it cannot be read."""
+    doubt: str | None = None
+    """Why it seems incomplete. It can be read, but restoring it fails unless the user insists."""
+    patient: str | None = None
+    """For DICOM, a hash that one patient's series share. It can be traced back, so it goes into no output."""
     is_output: bool = False
+    wraps_photo: bool = False
+    """Whether it is a DICOM file of a photo, or a damaged one that may be."""
     stack: SliceStack | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def is_photo(self) -> bool:
+        """Whether `read_photo` takes it."""
+        return self.format in PHOTO_FORMATS or self.wraps_photo
+
+    @property
+    def is_series(self) -> bool:
+        """Whether it is named after its DICOM series, and not after a file."""
+        return self.format == "dicom" and not (self.wraps_photo and self.stack)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ class Outcome:
 
 def outcome_of(source: Source, output: Path | None, status: Status, message: str = "") -> Outcome:
     """With the series' name, if it is one."""
-    return Outcome(source.path, output, status, message, source.name if source.format == "dicom" else None)
+    return Outcome(source.path, output, status, message, source.name if source.is_series else None)
 
 
 def absolute(path: Path) -> Path:

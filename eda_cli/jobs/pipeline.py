@@ -117,7 +117,7 @@ class Runner:
                 values = values * np.uint8(255)  # in a picture, a mask is white
             if isinstance(before, Photo):
                 photo = replace(before, pixels=values) if role == RESULT else Photo(values[..., None])
-                io.write_photo(photo, path, record=record, overwrite=self.overwrite)
+                io.write_photo(photo, path, record=record, description=job.task.description, overwrite=self.overwrite)
             else:
                 io.write_image(
                     replace(before, voxels=values),
@@ -168,6 +168,8 @@ def _identity_of(job: Job, settings: Settings) -> Record:
     """The part of a provenance record that decides the result, as it reads back from JSON."""
     if job.source.problem:
         raise EdaError(job.source.problem)
+    if job.source.doubt:
+        raise EdaError(f"{job.source.doubt}; copy the whole series again")
     config = catalog.read_config(job.task.name, settings.model)
     chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings)}
     companion, mask = job.companion, job.side_inputs.get(MASK)

@@ -122,7 +122,7 @@ def _job_at(request: Request, path: Path, output: Path) -> Job:
 def _single_job(request: Request, source: io.Source, output: Path) -> Job:
     """A name with an image extension is the file. Any other is a folder, which a DICOM series goes straight into."""
     spelt_out = tuple(path for path in (output, *request.side_outputs.values()) if io.format_of(path))
-    output = output if io.format_of(output) or source.format == "dicom" else output / source.name
+    output = output if io.format_of(output) or source.is_series else output / source.name
     sides = _side_outputs(request, Path(source.name))
     return Job(request.task, source, output, request.side_inputs, sides, replaceable=spelt_out)
 
@@ -176,8 +176,10 @@ def _mirrored(
     jobs = []
     for source, was_named in found.suitable:
         place = relative(source.path, root)
-        if source.format == "dicom":
+        if source.is_series:
             place = _dicom_place(source, place, occupants[place] > 1)
+        elif source.wraps_photo:
+            place = place.with_name(source.name)
         elif derivatives:
             place = derivatives.renamed(place)
         job = Job(request.task, source, output / place, request.side_inputs, _side_outputs(request, place), was_named)

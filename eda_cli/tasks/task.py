@@ -146,7 +146,7 @@ class Task(ABC, Generic[Subject]):
             return None
         is_picture, wanted = source.format in io.PHOTO_FORMATS, f"{self.name} takes {self.takes}"
         if self.takes_photos:
-            return None if is_picture else f"it is a {source.format} scan; {wanted}"
+            return None if source.is_photo else f"it is a {source.format} scan; {wanted}"
         if source.unsuitable:
             return f"it is {source.unsuitable}; {wanted}"
         if self.modality and source.modality not in (None, self.modality):

@@ -10,8 +10,8 @@ from pydicom.charset import convert_encodings, encode_string
 from pydicom.dataset import Dataset
 
 from eda_cli.io.dicom import tags
-from eda_cli.io.dicom.frames import Frame, frame_type_group, group_lookup
-from eda_cli.io.dicom.instance import Instance
+from eda_cli.io.dicom.frames import Frame
+from eda_cli.io.dicom.instance import CAMERA_CLASSES, SCAN_CLASSES, Instance
 from eda_cli.io.output import DICOM_MARKER
 from eda_cli.io.values import Scale
 from eda_cli.version import __version__
@@ -26,8 +26,22 @@ STALE = """SmallestImagePixelValue LargestImagePixelValue SmallestPixelValueInSe
     ConcatenationFrameOffsetNumber"""
 """These describe the old pixels or the old file."""
 
-INHERITED = "SpecificCharacterSet ImageType SeriesDescription ContributingEquipmentSequence LossyImageCompression"
-"""All that `series_attributes` reads from the source's dataset."""
+INHERITED = """SpecificCharacterSet ImageType SeriesDescription ContributingEquipmentSequence LossyImageCompression
+    ScanningSequence ScanOptions"""
+"""What `series_attributes` and `blanks` read from the source's dataset, and may differ within a series."""
+
+_TYPE_2 = """PatientName PatientID PatientBirthDate PatientSex StudyDate StudyTime ReferringPhysicianName StudyID
+    AccessionNumber"""
+_TYPE_2_BY_CLASS = {
+    uid.CTImageStorage: "SliceThickness KVP AcquisitionNumber",
+    uid.MRImageStorage: "SliceThickness ScanOptions MRAcquisitionType RepetitionTime EchoTime EchoTrainLength",
+    uid.SecondaryCaptureImageStorage: "PatientOrientation",
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage: "PatientOrientation",
+    **dict.fromkeys(CAMERA_CLASSES, "PatientOrientation AcquisitionContextSequence LossyImageCompression"),
+}
+_SIDE_IS_ELSEWHERE = ("ImageLaterality", "AnatomicRegionSequence", "PerFrameFunctionalGroupsSequence")
+_PAIRED_PARTS = """ANKLE ARM BREAST CALF CLAVICLE EAR ELBOW EXTREMITY EYE FEMUR FINGER FOOT FOREARM HAND HIP
+    HUMERUS KIDNEY KNEE LEG ORBIT SCAPULA SHOULDER THIGH THUMB TOE WRIST"""
 
 _SERIES_NUMBER_OFFSET = 1000
 _ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
@@ -37,7 +51,7 @@ _PHILIPS_SCALING = {"Philips MR Imaging DD 001": (0x0D, 0x0E), "Philips MR Imagi
 
 # Validators accept these only in an ORIGINAL image. They stay in the source, which each frame refers to.
 _ORIGINAL_ONLY = """PulseSequenceName MRAcquisitionType EchoPulseSequence MultipleSpinEcho MultiPlanarExcitation
-    PhaseContrast VelocityEncodingAcquisitionSequence TimeOfFlightContrast ArterialSpinLabelingContrast
+    PhaseContrast VelocityEncodingAcquisitionSequence TimeOfFlightContrast
     SteadyStatePulseSequence EchoPlanarPulseSequence SaturationRecovery SpectrallySelectedSuppression OversamplingPhase
     GeometryOfKSpaceTraversal RectilinearPhaseEncodeReordering SegmentedKSpaceTraversal CoverageOfKSpace
     NumberOfKSpaceTrajectories BulkMotionCompensationTechnique BulkMotionSignalSource"""
@@ -55,13 +69,19 @@ class Derivation:
 
     description: str
     record: str
+    study_uid: str
+    frame_of_reference: str
     series_uid: str = field(default_factory=new_uid)
-    study_uid: str = field(default_factory=new_uid)
-    """Only for a source whose own is empty: no archive stores a series without one."""
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @classmethod
+    def of(cls, first: Instance, description: str, record: str) -> "Derivation":
+        """With the first file's study and frame of reference; new ones if it has none, since archives need them."""
+        return cls(description, record, first.series.study_uid or new_uid(), first.frame_of_reference or new_uid())
 
     @property
     def explanation(self) -> str:
+        """What was done, and by what."""
         return f"{self.description} by eda {__version__}. Research software, not a certified medical device."
 
 
@@ -72,8 +92,10 @@ def series_attributes(source: Dataset, instance: Instance, derivation: Derivatio
         changes.SpecificCharacterSet = source.SpecificCharacterSet
     changes.SOPClassUID = sop_class(instance)
     changes.SeriesInstanceUID = derivation.series_uid
-    if not instance.series.study_uid:
-        changes.StudyInstanceUID = derivation.study_uid
+    changes.StudyInstanceUID = derivation.study_uid
+    if sop_class(instance) in SCAN_CLASSES:
+        changes.FrameOfReferenceUID = derivation.frame_of_reference
+    changes.ContentQualification = "RESEARCH"
     changes.SeriesNumber = ((instance.series.number or 0) + _SERIES_NUMBER_OFFSET) % 2**31
     changes.SeriesDescription = _series_description(source, derivation.description)
     changes.ImageType = _image_type(source, instance)
@@ -89,7 +111,28 @@ def series_attributes(source: Dataset, instance: Instance, derivation: Derivatio
     return changes
 
 
-def sop_class(instance: Instance) -> str:
+def blanks(source: Dataset, instance: Instance) -> Dataset:
+    """The attributes that the image must have even if empty (Type 2), for those that its source has lost."""
+    kind, is_enhanced = sop_class(instance), "PerFrameFunctionalGroupsSequence" in source
+    keywords = [*_TYPE_2.split(), *_TYPE_2_BY_CLASS.get(kind, "").split()]
+    may_be_paired = tags.text(source, "BodyPartExamined") in ("", *_PAIRED_PARTS.split())
+    conditional = {
+        "PositionReferenceIndicator": kind in SCAN_CLASSES,
+        "PatientPosition": kind in SCAN_CLASSES and "PatientOrientationCodeSequence" not in source,
+        "AcquisitionContextSequence": is_enhanced,
+        "InstanceNumber": not is_enhanced,  # these two need a value there, which nobody can supply
+        "Manufacturer": not is_enhanced and kind != uid.DermoscopicPhotographyImageStorage,
+        "Laterality": may_be_paired and not any(keyword in source for keyword in _SIDE_IS_ELSEWHERE),
+        "InversionTime": kind == uid.MRImageStorage and "IR" in tags.terms(source, "ScanningSequence"),
+        "TriggerTime": kind == uid.MRImageStorage and {"CG", "PPG"} & set(tags.terms(source, "ScanOptions")),
+    }
+    empty = Dataset()
+    for keyword in (*keywords, *filter(conditional.get, conditional)):
+        setattr(empty, keyword, None)
+    return empty
+
+
+def sop_class(instance: Instance) -> uid.UID:
     """The source's SOP class, or its modality's if it has lost that."""
     by_modality = uid.CTImageStorage if instance.series.modality == "CT" else uid.MRImageStorage
     return instance.sop_class or by_modality
@@ -119,7 +162,9 @@ def code(value: str, scheme: str, meaning: str) -> Dataset:
 
 
 def _image_type(source: Dataset, instance: Instance) -> list[str]:
-    later = list(tags.values(source, "ImageType")[2:]) or ["AXIAL" if instance.series.modality == "CT" else "OTHER"]
+    later = list(tags.values(source, "ImageType")[2:])
+    if not later and sop_class(instance) in SCAN_CLASSES:
+        later = ["AXIAL" if instance.series.modality == "CT" else "OTHER"]
     is_enhanced = "PerFrameFunctionalGroupsSequence" in source
     return ["DERIVED", "PRIMARY" if is_enhanced else "SECONDARY", *later]  # enhanced images allow only PRIMARY
 
@@ -135,12 +180,11 @@ def _series_description(source: Dataset, description: str) -> str:
 
 
 def _equipment(derivation: Derivation) -> Dataset:
+    """Without a model name or software version: dcm2niix takes the last that it meets for the scanner's."""
     item = Dataset()
     item.Manufacturer = "eda"
-    item.ManufacturerModelName = "eda-cli"
-    item.SoftwareVersions = __version__
     item.ContributionDateTime = derivation.time.strftime("%Y%m%d%H%M%S%z")
-    item.ContributionDescription = derivation.description
+    item.ContributionDescription = derivation.explanation
     item.PurposeOfReferenceCodeSequence = [code("109102", "DCM", "Processing Equipment")]
     return item
 
@@ -207,16 +251,18 @@ def derive_enhanced(
     instance = next(iter(frames.values()))[0].instance
     if len(items) < instance.shape[0]:
         dataset.PerFrameFunctionalGroupsSequence, dataset.NumberOfFrames = items, len(items)
-        _summarise(dataset, frame_type_group(dataset, group_lookup(dataset, items[0])))
+        _summarise(dataset, [tags.Groups(dataset, item).frame_type for item in items])
         _renumber_dimensions(items)
     if instance.sop_uid:
         dataset.SourceImageEvidenceSequence = [_evidence(instance)]
     for keyword in _ORIGINAL_ONLY.split():
         dataset.pop(keyword, None)
+    if tags.terms(dataset, "ImageType")[2:3] != ("ASL",):  # else it is required, derived or not
+        dataset.pop("ArterialSpinLabelingContrast", None)
 
 
 def _derive_frame(dataset: Dataset, item: Dataset, frame: Frame, explanation: str) -> None:
-    typed = frame_type_group(dataset, group_lookup(dataset, item))
+    typed = tags.Groups(dataset, item).frame_type
     if frame_type := tags.values(typed, "FrameType"):
         typed.FrameType = ["DERIVED", *frame_type[1:]]
     step = Dataset()
@@ -228,13 +274,14 @@ def _derive_frame(dataset: Dataset, item: Dataset, frame: Frame, explanation: st
     item.DerivationImageSequence = [step]
 
 
-def _summarise(dataset: Dataset, typed: Dataset) -> None:
-    """The frames that are left are of one kind, so the image is no longer MIXED."""
-    if frame_type := tags.values(typed, "FrameType"):
-        dataset.ImageType = list(frame_type)
+def _summarise(dataset: Dataset, frame_types: list[Dataset]) -> None:
+    """The image is MIXED only in what still differs among the frames that are left."""
+    if all(types := [tags.values(typed, "FrameType") for typed in frame_types]):
+        dataset.ImageType = [terms[0] if len(set(terms)) == 1 else "MIXED" for terms in zip(*types, strict=False)]
     for keyword in _SUMMARIES.split():
-        if dataset.get(keyword) == "MIXED" and keyword in typed:
-            dataset[keyword].value = typed[keyword].value
+        stated = {tags.text(typed, keyword) for typed in frame_types}
+        if dataset.get(keyword) == "MIXED" and len(stated) == 1 and all(stated):
+            dataset[keyword].value = stated.pop()
 
 
 def _renumber_dimensions(items: list[Dataset]) -> None:

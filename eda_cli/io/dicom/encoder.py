@@ -47,6 +47,7 @@ class Encoder:
         return encoded
 
     def file(self, elements: Elements, sop_class: str, sop_uid: str, pixels: np.ndarray) -> bytes:
+        """A whole file, with its preamble and meta group."""
         meta = b"".join(
             self._meta_element(keyword, vr, value)
             for keyword, vr, value in (
@@ -59,8 +60,10 @@ class Encoder:
             )
         )
         start = [bytes(128), b"DICM", self._meta_element("FileMetaInformationGroupLength", "UL", len(meta)), meta]
-        pixel_tag = b"\xe0\x7f\x10\x00OW\0\0" + pixels.nbytes.to_bytes(4, "little")  # spares three copies of them
-        return b"".join([*start, *(elements[tag] for tag in sorted(elements)), pixel_tag, pixels.data])
+        # Written here, which spares three copies of the pixels.
+        vr, padding = b"OW" if pixels.itemsize > 1 else b"OB", bytes(pixels.nbytes % 2)
+        pixel_tag = b"\xe0\x7f\x10\x00%b\0\0%b" % (vr, (pixels.nbytes + len(padding)).to_bytes(4, "little"))
+        return b"".join([*start, *(elements[tag] for tag in sorted(elements)), pixel_tag, pixels.data, padding])
 
     def _meta_element(self, keyword: str, vr: str, value: Any) -> bytes:
         tag = tag_of(keyword)

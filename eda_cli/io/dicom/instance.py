@@ -1,10 +1,12 @@
 """One DICOM file: whose it is, and where its pixels lie."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pydicom
@@ -15,6 +17,7 @@ from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 from eda_cli.errors import EdaError
 from eda_cli.io.dicom import tags
+from eda_cli.io.dicom.tags import Private, Vendor
 from eda_cli.io.guards import MAX_PIXELS, check_no_surplus, check_room, check_size, damaged
 from eda_cli.io.output import DICOM_MARKER
 
@@ -27,7 +30,14 @@ SCAN_CLASSES = {
     uid.EnhancedMRImageStorage: "MR",
     uid.LegacyConvertedEnhancedMRImageStorage: "MR",
 }
+CAMERA_CLASSES = (uid.VLPhotographicImageStorage, uid.DermoscopicPhotographyImageStorage)
+_CAPTURE_CLASSES = (uid.SecondaryCaptureImageStorage, uid.MultiFrameTrueColorSecondaryCaptureImageStorage)
+CAMERA_MODALITIES = ("XC", "DMS", "OT", "SC", "DOC", "")
+"""A capture in a scanner's modality is a picture of a screen."""
 _UNDEFINED_LENGTH = 0xFFFFFFFF
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
 
 
 class Series(NamedTuple):
@@ -42,6 +52,15 @@ class Series(NamedTuple):
     """Stands in for a UID that an anonymiser has removed."""
 
 
+class Extent(NamedTuple):
+    """The size of a series, as one of its files states it. Zero where it does not."""
+
+    images: int = 0
+    positions: int = 0
+    time_points: int = 0
+    files: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Instance:
     """What a file's header says of the whole file."""
@@ -50,6 +69,10 @@ class Instance:
     stamp: tuple[int, int]
     """Size and modification time."""
     series: Series
+    frame_of_reference: str
+    description: str
+    is_derived: bool
+    extent: Extent
     sop_uid: str
     number: float
     sop_class: uid.UID
@@ -67,16 +90,25 @@ class Instance:
     layout: np.ndarray | None
     """Each element's tag and first byte, if the file is a classic one whose bytes can be copied into the output."""
 
+    @property
+    def is_photo(self) -> bool:
+        """Whether the file holds one picture from a camera."""
+        is_capture = self.sop_class in _CAPTURE_CLASSES and self.series.modality in CAMERA_MODALITIES
+        return self.shape[0] == 1 and (self.sop_class in CAMERA_CLASSES or (is_capture and not self.is_grey))
+
     def check_unchanged(self) -> None:
+        """Refuses a file that is no longer the one whose header was read."""
         if _stamp(self.path) != self.stamp:
             raise EdaError(f"{self.path} changed while eda was working on it; wait for the transfer, and run again")
 
     def header_bytes(self) -> bytes:
+        """The file up to its plain pixels, or else all of it."""
         self.check_unchanged()
         with self.path.open("rb") as file:
             return file.read(self.plain_offset)
 
     def read_attributes(self) -> Dataset:
+        """All that comes before the pixels."""
         return pydicom.dcmread(BytesIO(self.header_bytes()), force=True, stop_before_pixels=True)
 
 
@@ -112,7 +144,7 @@ def is_non_image(dataset: Dataset) -> bool:
     return bool(sop_class) and "Image Storage" not in sop_class.name and "SeriesInstanceUID" in dataset
 
 
-def instance_of(dataset: Dataset, path: Path) -> Instance:
+def instance_of(dataset: Dataset, path: Path, vendor: Vendor) -> Instance:
     """Describes the file, and refuses one whose pixels cannot be what it claims."""
     pixels = dataset.get_item(PIXEL_DATA, keep_deferred=True)
     if not isinstance(pixels, RawDataElement):
@@ -132,10 +164,15 @@ def instance_of(dataset: Dataset, path: Path) -> Instance:
             check_no_surplus(path, needed, pixels.length, 2 * min(rows, columns))
     is_plain = syntax in (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian) and (bits, samples) == (16, 1)
     is_signed = tags.hint(dataset, "PixelRepresentation") == 1
+    is_derived = tags.terms(dataset, "ImageType")[:1] == ("DERIVED",)
     return Instance(
         path=path,
         stamp=stamp,
         series=series_of(dataset, path),
+        frame_of_reference=tags.text(dataset, "FrameOfReferenceUID"),
+        description=tags.text(dataset, "SeriesDescription"),
+        is_derived=is_derived,
+        extent=_extent(dataset, vendor, is_derived),
         sop_uid=tags.text(dataset, "SOPInstanceUID") or tags.text(dataset.file_meta, "MediaStorageSOPInstanceUID"),
         number=tags.hint(dataset, "InstanceNumber") or 0,
         sop_class=sop_class_of(dataset),
@@ -149,6 +186,16 @@ def instance_of(dataset: Dataset, path: Path) -> Instance:
         is_output=tags.text(dataset, tags.MARKER_TAG) == DICOM_MARKER,
         layout=_layout(dataset) if syntax == uid.ExplicitVRLittleEndian else None,
     )
+
+
+def _extent(dataset: Dataset, vendor: Vendor, is_derived: bool) -> Extent:
+    files = int(tags.hint(dataset, "InConcatenationTotalNumber") or 0)
+    if is_derived:  # a reformat inherits the counts of its source
+        return Extent(files=files)
+    is_slab = tags.text(dataset, "MRAcquisitionType") == "3D"  # of which GE counts the slices before interpolation
+    positions = vendor.hint(Private.PHILIPS_POSITIONS) or (None if is_slab else vendor.hint(Private.GE_POSITIONS))
+    images, times = tags.hint(dataset, "ImagesInAcquisition"), tags.hint(dataset, "NumberOfTemporalPositions")
+    return Extent(int(images or 0), int(positions or 0), int(times or 0), files)
 
 
 def _layout(dataset: Dataset) -> np.ndarray | None:
@@ -185,3 +232,11 @@ def _padding(dataset: Dataset, is_signed: bool) -> tuple[int, ...]:
         word = value[:2] if isinstance(value, bytes) else (int(value) % 2**16).to_bytes(2, "little")
         found.append(int.from_bytes(word, "little", signed=is_signed))
     return tuple(found)
+
+
+def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items under each key, in their order."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)

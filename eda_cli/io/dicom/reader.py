@@ -16,8 +16,10 @@ from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import is_sheared
 from eda_cli.image import Image
 from eda_cli.io.dicom import tags
+from eda_cli.io.dicom.content import DIXON
 from eda_cli.io.dicom.instance import Instance, read_header
 from eda_cli.io.dicom.stack import Stack
+from eda_cli.io.dicom.volumes import describe
 from eda_cli.io.guards import check_room, check_size, complaints_as_errors, damaged, last_line, reading
 from eda_cli.io.records import parse_record
 from eda_cli.io.source import Header, Source
@@ -47,15 +49,22 @@ def read(source: Source) -> Image:
     scales = [frame.scale for frame in stack.frames]
     ranges = np.transpose([stored.min(axis=(1, 2)), stored.max(axis=(1, 2))])
     dtype = real_type(stored.dtype, scales, ranges.tolist())
+    padding = _padding(stack, stored)
     real = stored.view(dtype) if dtype.itemsize == stored.itemsize else np.empty(stored.shape, dtype)
     for index, scale in enumerate(scales):
         real[index] = to_real(stored[index], scale, dtype)
     voxels = real.reshape(stack.shape[::-1]).T
 
-    first, last = stack.frames[0], stack.frames[-1]
-    seconds = first.repetition_ms / 1000 if first.repetition_ms and first.echo == last.echo else None
-    header = Header(source, voxels.shape, stack.affine, seconds_per_volume=seconds)
-    return Image(voxels, stack.affine.copy(), slice_axis=2, padding=_padding(stack), notes=_notes(stack), header=header)
+    header = Header(source, voxels.shape, stack.affine, seconds_per_volume=_seconds_per_volume(stack))
+    return Image(
+        voxels,
+        stack.affine.copy(),
+        slice_axis=2,
+        padding=padding,
+        notes=_notes(stack),
+        header=header,
+        volumes=describe(stack.by_volume),
+    )
 
 
 def stack_of(source: Source) -> Stack:
@@ -71,8 +80,8 @@ def stack_of(source: Source) -> Stack:
 def _stored_slices(stack: Stack, source: Source) -> np.ndarray:
     stored = None
     for instance, indices in stack.by_instance.items():
-        if not instance.is_grey or (instance.shape[0] > 1 and not stack.frames[0].has_geometry):
-            raise UnsuitableError(f"{source.path} is {source.unsuitable}; give a CT or MR series")
+        if not instance.is_grey:
+            raise UnsuitableError(f"{source.path} is a colour image; give a CT or MR series")
         pixels = decode(instance)
         if stored is None:  # only now, when a decoder has confirmed the size that the header claims
             stored = np.empty((len(stack.frames), *stack.frames[0].size), pixels.dtype)
@@ -83,16 +92,35 @@ def _stored_slices(stack: Stack, source: Source) -> np.ndarray:
     return stored
 
 
-def _padding(stack: Stack) -> tuple[float, float] | None:
+def _padding(stack: Stack, stored: np.ndarray) -> tuple[float, float] | None:
     marks = {(frame.scale, value) for frame in stack.frames for value in frame.instance.padding}
     values = [float(np.float32(scale.real(value))) for scale, value in marks]
-    return (min(values), max(values)) if values else None
+    if not values:
+        return None
+    low, high = min(values), max(values)
+    if len({scale for scale, _ in marks}) > 1:  # one slice's padding value can then be another's tissue
+        for frame, pixels in zip(stack.frames, stored, strict=True):
+            own = frame.instance.padding or (np.inf,)
+            image = frame.scale.real(pixels[(pixels < min(own)) | (pixels > max(own))])
+            if ((low <= image) & (image <= high)).any():
+                return None
+    return low, high
+
+
+def _seconds_per_volume(stack: Stack) -> float | None:
+    """The repetition time, if the volumes follow each other without a gap."""
+    contents = [volume[0].content for volume in stack.by_volume]
+    echoes = {(content.echo_time, content.echo_number) for content in contents}
+    repetition = stack.frames[0].repetition_ms
+    is_one_run = len(echoes) == 1 and contents[0].kind not in DIXON.values() and not stack.doubt
+    return repetition / 1000 if repetition and is_one_run else None
 
 
 def _notes(stack: Stack) -> tuple[str, ...]:
+    notes = (*stack.notes, stack.doubt) if stack.doubt else stack.notes
     if stack.no_affine:
-        return (f"{stack.no_affine}; only DICOM output can keep that",)
-    return ("the gantry is tilted, so the grid is sheared",) if is_sheared(stack.affine) else ()
+        return (*notes, f"{stack.no_affine}; only DICOM output can keep that")
+    return (*notes, "the gantry is tilted, so the grid is sheared") if is_sheared(stack.affine) else notes
 
 
 def real_type(stored_type: np.dtype, scales: Sequence[Scale], ranges: Sequence[Sequence[float]]) -> np.dtype:
@@ -114,7 +142,7 @@ def to_real(stored: np.ndarray, scale: Scale, dtype: np.dtype) -> np.ndarray:
 
 
 def decode(instance: Instance) -> np.ndarray:
-    """(frame, row, column), before any rescale."""
+    """(frame, row, column), before any rescale; for colour, a last axis of RGB or a palette's index."""
     with reading(instance.path):
         instance.check_unchanged()
         return _decode(instance) if instance.plain_offset is None else _read_plain(instance, instance.plain_offset)
@@ -140,10 +168,12 @@ def _decode(instance: Instance) -> np.ndarray:
     plugin = "pillow" if syntax in (uid.JPEG2000Lossless, uid.JPEG2000, uid.JPEGBaseline8Bit) else ""
     try:
         with complaints_as_errors(instance.path) if syntax in uid.JPEGTransferSyntaxes else nullcontext():
-            pixels = pixel_array(dataset, raw=True, decoding_plugin=plugin)
+            pixels = pixel_array(dataset, raw=instance.is_grey, decoding_plugin=plugin)
     except RuntimeError as error:
         raise damaged(instance.path, f"its pixels cannot be decoded: {last_line(error)}") from error
-    return pixels.reshape(instance.shape).astype(pixels.dtype.newbyteorder("="), copy=False)
+    return pixels.reshape(instance.shape + (() if instance.is_grey else (-1,))).astype(
+        pixels.dtype.newbyteorder("="), copy=False
+    )
 
 
 def _check_decoder(instance: Instance, dataset: Dataset) -> None:

@@ -1,23 +1,19 @@
 """Sorting the frames of one series into stacks, by geometry and never by name."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import permutations
-from typing import TypeVar
+from itertools import pairwise, permutations
 
 import numpy as np
 
 from eda_cli.geometry import LPS_TO_RAS
 from eda_cli.io.dicom.frames import Frame
-from eda_cli.io.dicom.instance import Instance
+from eda_cli.io.dicom.instance import Instance, group_by
+from eda_cli.io.dicom.volumes import Table, Unsortable, missing_volume, sort_into_volumes
 
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
-
-SAME_PLACE = 0.02
-"""In millimetres."""
+_SAME_PLACE = 0.02
+"""In millimetres, unless the voxels are so small that `_same_place` is less."""
 _ROUNDING = 0.11
 """Some scanners round positions to a tenth of a millimetre."""
 
@@ -33,11 +29,21 @@ class Stack:
     no_affine: str | None = None
     """Why `affine` is only an approximation."""
     problem: str | None = None
+    doubt: str | None = None
+    """Why it seems incomplete, although what is there makes an image."""
+    notes: tuple[str, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """(x, y, z) or (x, y, z, volume)."""
         rows, columns = self.frames[0].size
         return (columns, rows, len(self.frames) // self.volumes) + ((self.volumes,) if self.volumes > 1 else ())
+
+    @property
+    def by_volume(self) -> Table:
+        """The frames of each volume."""
+        slices = self.shape[2]
+        return [self.frames[start : start + slices] for start in range(0, len(self.frames), slices)]
 
     @cached_property
     def by_instance(self) -> dict[Instance, list[int]]:
@@ -45,35 +51,36 @@ class Stack:
         return group_by(range(len(self.frames)), lambda index: self.frames[index].instance)
 
 
-def group_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """The items under each key, in their order."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
-
-
 def stacks_of(frames: list[Frame]) -> Iterator[Stack]:
-    """Echoes and time points share a stack. Orientations, matrices and kinds of image do not."""
-    for alike in group_by(
-        frames, lambda frame: (frame.kind, frame.size, frame.unsuitable, frame.has_geometry)
-    ).values():
-        if not alike[0].has_geometry:
+    """Echoes, time points and Dixon images share a stack. Orientations, matrices and kinds of image do not."""
+    by_kind = group_by(frames, lambda frame: (frame.kind, frame.size, frame.unsuitable, frame.has_geometry))
+    for alike in (space for kind in by_kind.values() for space in _by_frame_of_reference(kind)):
+        if problem := next(filter(None, (frame.problem for frame in alike)), None):
+            yield Stack(alike, problem=problem)
+        elif not alike[0].has_geometry:
             yield _without_geometry(alike)
-            continue
-        for parallel in _cluster(alike, lambda frame: (*frame.orientation, *frame.spacing), 1e-3):
-            for station in _stations(parallel):
+        else:
+            for station in (station for parallel in _parallel_sets(alike) for station in _stations(parallel)):
                 yield from _whole_or_by_acquisition(station)
 
 
+def _by_frame_of_reference(frames: list[Frame]) -> list[list[Frame]]:
+    """Some anonymisers give each file a UID of its own, which then says nothing."""
+    spaces = list(group_by(frames, lambda frame: frame.instance.frame_of_reference).values())
+    instances = {frame.instance for frame in frames}
+    is_per_file = len(spaces) == len(instances) == len({instance.number for instance in instances})
+    return [frames] if is_per_file or len(spaces) == len(frames) else spaces
+
+
 def _without_geometry(frames: list[Frame]) -> Stack:
-    lack = "no valid position, orientation or pixel size"
-    spacing = frames[0].spacing if len(frames[0].spacing) == 2 and min(frames[0].spacing) > 0 else (1, 1)
+    lack, first = "no valid position, orientation or pixel size", frames[0]
+    spacing = first.spacing if len(first.spacing) == 2 and min(first.spacing) > 0 else (1, 1)
+    is_one_volume = first.note and all(frame.instance is first.instance for frame in frames)
     return Stack(
         frames,
-        affine=LPS_TO_RAS @ np.diag([*spacing[::-1], 1, 1]),
+        affine=LPS_TO_RAS @ np.diag([*spacing[::-1], first.thickness if is_one_volume else 1, 1]),
         no_affine=f"the image has {lack}",
-        problem=f"its slices have {lack}; export it again" if len(frames) > 1 else None,
+        problem=None if len(frames) == 1 or is_one_volume else f"its slices have {lack}; export it again",
     )
 
 
@@ -90,17 +97,25 @@ def _cluster(frames: list[Frame], point: Callable[[Frame], tuple[float, ...]], t
     return clusters
 
 
-def _axes(frame: Frame) -> np.ndarray:
-    """Along a row, along a column and through the slice, as rows."""
-    along_row, along_column = np.reshape(frame.orientation, (2, 3))
-    return np.array([along_row, along_column, np.cross(along_row, along_column)])
+def _parallel_sets(frames: list[Frame]) -> list[list[Frame]]:
+    """Orientations agree to a thousandth, and pixel sizes to a micron or, if they are tiny, half a percent."""
+    unit = min(1, 5 * min(min(frame.spacing) for frame in frames))
+    return _cluster(frames, lambda frame: (*frame.orientation, *(size / unit for size in frame.spacing)), 1e-3)
 
 
-def _planes(frames: list[Frame]) -> list[list[Frame]]:
+def _same_place(frame: Frame) -> float:
+    return min(_SAME_PLACE, 0.1 * min(*frame.spacing, frame.thickness))
+
+
+def _distances(frames: list[Frame]) -> np.ndarray:
+    return np.array([frame.position for frame in frames]) @ frames[0].axes[2]
+
+
+def _planes(frames: list[Frame]) -> Table:
     """The frames that lie in each plane, in order along the normal."""
-    distances = np.array([frame.position for frame in frames]) @ _axes(frames[0])[2]
+    distances = _distances(frames)
     order = np.argsort(distances, kind="stable")
-    starts = np.flatnonzero(np.diff(distances[order]) > SAME_PLACE) + 1
+    starts = np.flatnonzero(np.diff(distances[order]) > _same_place(frames[0])) + 1
     return [[frames[index] for index in plane] for plane in np.split(order, starts)]
 
 
@@ -110,58 +125,81 @@ def _stations(frames: list[Frame]) -> list[list[Frame]]:
     repeats = (plane for plane in _planes(frames) if len(plane) > 1)
     if all(np.ptp([frame.position for frame in plane], axis=0).max() <= tolerance for plane in repeats):
         return [frames]
-    in_plane = _axes(frames[0])[:2]
-    return _cluster(frames, lambda frame: tuple((in_plane @ frame.position).round(2)), tolerance)
+    in_plane = frames[0].axes[:2] / tolerance
+    return _cluster(frames, lambda frame: tuple((in_plane @ frame.position).round(2)), 1)
 
 
 def _whole_or_by_acquisition(frames: list[Frame]) -> list[Stack]:
-    """One series can hold several scans over ranges that overlap, such as the phases of a CT."""
-    whole = _assemble(frames)
+    """One series can hold several scans over ranges that meet or overlap, such as the phases of a CT."""
+    whole = _assemble(_planes(frames))
     acquisitions = list(group_by(frames, lambda frame: frame.acquisition).values())
     if not (whole.problem or whole.no_affine) or len(acquisitions) == 1 or min(map(len, acquisitions)) < 2:
         return [whole]
-    parts = [_assemble(acquisition) for acquisition in acquisitions]
-    if any(part.problem or part.no_affine for part in parts):
+    parts = [_assemble(_planes(acquisition)) for acquisition in acquisitions]
+    if any(part.problem or part.no_affine or part.shape[2] == 1 for part in parts):
         return [whole]
-    normal = _axes(frames[0])[2]
-    ranges = [np.array([part.frames[0].position, part.frames[-1].position]) @ normal for part in parts]
-    overlap = any(first[0] <= second[0] < first[1] for first, second in permutations(ranges, 2))
+    normal, same = frames[0].axes[2], _same_place(frames[0])
+    parts.sort(key=lambda part: float(part.frames[0].position @ normal))
+    ranges = np.array([[part.frames[0].position, part.frames[-1].position] for part in parts]) @ normal
+    if not any(first[0] - same <= second[0] < first[1] - same for first, second in permutations(ranges, 2)):
+        meet = (np.abs(ranges[1:, 0] - ranges[:-1, 1]) <= same).any()
+        return [_end_to_end(parts) if meet and len({part.volumes for part in parts}) == 1 else whole]
     # A scan that shares an end with another may just be that one again, less some slices.
-    share_an_end = any(np.diff(np.sort(ends)).min() <= SAME_PLACE for ends in np.transpose(ranges))
-    return parts if overlap and not share_an_end else [whole]
+    share_an_end = any(np.diff(np.sort(ends)).min() <= same for ends in ranges.T)
+    return [whole] if share_an_end and not _are_whole_phases(parts) else parts
 
 
-def _volume_order(frame: Frame) -> tuple[object, ...]:
-    return frame.echo, frame.time_point, frame.acquisition, frame.clock, frame.instance.number, frame.index
+def _end_to_end(parts: list[Stack]) -> Stack:
+    """Acquisitions that follow each other, and both hold the slice where they meet."""
+    planes = [list(plane) for part in parts for plane in zip(*part.by_volume, strict=True)]
+    stack = _assemble(planes)
+    return replace(stack, no_affine="two acquisitions both hold the slice where they meet")
 
 
-def _assemble(frames: list[Frame]) -> Stack:
+def _are_whole_phases(parts: list[Stack]) -> bool:
+    """Whether a CT's numbers run from 1 without a gap, and end in its longest scan, so that none can be missing."""
+    frames = sorted((frame for part in parts for frame in part.frames), key=lambda frame: frame.instance.number)
+    longest = max(len(part.frames) for part in parts)
+    return (
+        frames[0].instance.series.modality == "CT"
+        and [frame.instance.number for frame in frames] == list(range(1, len(frames) + 1))
+        and sum(before.acquisition != after.acquisition for before, after in pairwise(frames)) == len(parts) - 1
+        and frames[-longest].acquisition == frames[-1].acquisition
+    )
+
+
+def _assemble(planes: Table) -> Stack:
+    frames = [frame for plane in planes for frame in plane]
     if frames[0].instance.series.modality == "CT" and len({frame.states_scale for frame in frames}) > 1:
         return Stack(frames, problem="some slices have lost their rescale to HU; export the series again")
-    planes = [sorted(plane, key=_volume_order) for plane in _planes(frames)]
-    counts = sorted({len(plane) for plane in planes})
-    if len(counts) > 1:
-        cause = f"slices are missing: some positions have {counts[-1]} images and others {counts[0]}"
-        return Stack(frames, problem=f"{cause}; copy the whole series again")
-    volumes = [list(volume) for volume in zip(*planes, strict=True)]
-    if len(volumes) > 1 and any(len({(frame.echo[1], frame.time_point) for frame in each}) > 1 for each in volumes):
-        return Stack(frames, problem="slices are missing from an echo or a time point; copy the whole series again")
-
-    points, axes = np.array([frame.position for frame in volumes[0]]), _axes(volumes[0][0])
-    distances = points @ axes[2]
+    try:
+        volumes, is_in_order = sort_into_volumes(planes)
+    except Unsortable as error:
+        return Stack(frames, problem=str(error))
+    first = volumes[0]
+    points, distances = np.array([frame.position for frame in first]), _distances(first)
     is_even = _is_even(points)
+    unordered = (
+        "the scanner's order of the volumes is lost, so they are sorted by b-value, inversion time or flip angle"
+    )
     return Stack(
         frames=[frame for volume in volumes for frame in volume],
         volumes=len(volumes),
-        affine=_affine(volumes[0][0], points),
+        affine=_affine(first[0], points),
         no_affine=None if is_even else _describe_steps(distances),
-        problem=None if is_even else _spacing_problem(distances, volumes[0]),
+        problem=None if is_even else _spacing_problem(distances, first),
+        doubt=missing_volume(volumes),
+        notes=tuple(filter(None, (first[0].note, None if is_in_order else unordered))),
     )
 
 
 def _spacing_problem(distances: np.ndarray, frames: list[Frame]) -> str | None:
-    steps = np.diff(distances)
-    if (gap := _find_gap(distances, [frame.number for frame in frames])) is None:
+    """Of two slices in one place, the second is left out, and the numbers are closed up."""
+    is_new = np.r_[True, np.diff(distances) > _same_place(frames[0])]
+    numbers = np.array([frame.number for frame in frames], float)
+    numbers -= np.cumsum(~is_new) * np.sign(numbers[-1] - numbers[0])
+    steps = np.diff(distances[is_new])
+    if (gap := _find_gap(steps, numbers[is_new])) is None:
         return None
     return (
         f"slices are missing: there is a gap of {steps[gap]:.4g} mm after slice {gap + 1} of {len(frames)}, "
@@ -170,7 +208,7 @@ def _spacing_problem(distances: np.ndarray, frames: list[Frame]) -> str | None:
 
 
 def _affine(first: Frame, points: np.ndarray) -> np.ndarray:
-    axes, affine = _axes(first), np.eye(4)
+    axes, affine = first.axes, np.eye(4)
     between_rows, between_columns = first.spacing
     affine[:3, 0] = axes[0] * between_columns
     affine[:3, 1] = axes[1] * between_rows
@@ -193,9 +231,8 @@ def _is_even(positions: np.ndarray) -> bool:
     return bool(np.abs(positions - np.linspace(positions[0], positions[-1], len(positions))).max() <= tolerance)
 
 
-def _find_gap(distances: np.ndarray, numbers: Sequence[float | None]) -> int | None:
+def _find_gap(steps: np.ndarray, numbers: np.ndarray) -> int | None:
     """The index of a step in which slices are missing; None if the scanner itself chose these steps."""
-    steps = np.diff(distances)
     if len(steps) < 2:
         return None
     usual = float(np.sort(steps)[(len(steps) - 1) // 2])
@@ -203,7 +240,7 @@ def _find_gap(distances: np.ndarray, numbers: Sequence[float | None]) -> int | N
     is_multiple = _is_whole(multiples) & (multiples > 1.5)
     is_usual = np.abs(multiples - 1) < 0.15
 
-    jumps = np.diff(np.array(numbers, float))  # None becomes NaN, which fails both tests
+    jumps = np.diff(numbers)  # NaN, for a slice without a number, fails both tests
     if (jumps > 0).all() or (jumps < 0).all():
         jumps = np.abs(jumps)
         # Consecutive numbers vouch for uneven steps, but not for one hole in a regular run: files get renumbered.

@@ -14,9 +14,9 @@ from eda_cli.image import Image
 from eda_cli.io.dicom import derivation
 from eda_cli.io.dicom.encoder import Elements, Encoder, copied_elements, encode, sequence_of_one
 from eda_cli.io.dicom.frames import Frame
-from eda_cli.io.dicom.instance import Instance
+from eda_cli.io.dicom.instance import Instance, group_by
 from eda_cli.io.dicom.reader import real_type, stack_of, to_real
-from eda_cli.io.dicom.stack import Stack, group_by
+from eda_cli.io.dicom.stack import Stack
 from eda_cli.io.dicom.tags import tag_of
 from eda_cli.io.guards import reading
 from eda_cli.io.output import Output
@@ -37,14 +37,22 @@ class Storage:
     dtype: np.dtype
     scales: list[Scale]
     real_type: np.dtype
+    padding: list[float | None]
+    """For each slice, the one real value that marks padding, unless it is stored as zero like the background."""
 
     def stored(self, values: np.ndarray, index: int) -> np.ndarray:
+        """The slice's real values as stored ones."""
         scale = self.scales[index]
         if values.dtype.kind in "iu" and scale.slope == 1 and scale.is_whole:
             return shift_int16(values, Scale(1, -scale.intercept)).view(self.dtype)
-        return np.rint(scale.stored(values)).astype(self.dtype)
+        stored = np.rint(scale.stored(values))
+        if (padding := self.padding[index]) is not None:  # tissue that has come to equal it moves a step towards zero
+            mark = np.rint(scale.stored(padding))
+            stored[(stored == mark) & (values != np.float32(padding))] -= np.sign(mark)
+        return stored.astype(self.dtype)
 
     def read_back(self, values: np.ndarray, index: int) -> np.ndarray:
+        """The real values that a reader will get."""
         scale = self.scales[index]
         if values.dtype == self.real_type == np.int16 and scale.slope == 1:
             return values
@@ -63,7 +71,9 @@ def write(image: Image, output: Output) -> None:
     record = output.seal(hash_arrays(plan.read_back(values, index) for index, values in enumerate(slices)))
 
     files = output_files(output.destination, len(stack.by_instance))
-    contents = _contents(stack, slices, plan, derivation.Derivation(output.description, record))
+    contents = _contents(
+        stack, slices, plan, derivation.Derivation.of(stack.frames[0].instance, output.description, record)
+    )
     output.write_all(zip(files, contents, strict=True))
 
 
@@ -87,7 +97,7 @@ class _SeriesEncoder:
     def __init__(self, origin: derivation.Derivation, dtype: np.dtype) -> None:
         self._origin, self._dtype = origin, dtype
         self._encoder = Encoder()
-        self._common: dict[tuple[object, ...], Elements] = {}
+        self._common: dict[tuple[object, ...], tuple[Elements, Elements]] = {}
         self._references: dict[str, Elements] = {}
 
     def file(self, instance: Instance, frames: dict[int, tuple[Frame, Scale]], pixels: np.ndarray) -> bytes:
@@ -100,7 +110,8 @@ class _SeriesEncoder:
             elements = self._encoder.elements(dataset)
         for tag in _STALE:
             elements.pop(tag, None)
-        elements |= self._series_elements(dataset, elements, frame, scale)
+        blanks, changes = self._series_elements(dataset, elements, frame, scale)
+        elements = blanks | elements | changes
         sop_uid = derivation.new_uid()
         elements |= _uid_element("SOPInstanceUID", sop_uid) | self._reference(instance)
         return self._encoder.file(elements, derivation.sop_class(instance), sop_uid, pixels)
@@ -115,14 +126,18 @@ class _SeriesEncoder:
                 derivation.set_rescale(dataset, scale, frame.instance.series.modality)
         return dataset
 
-    def _series_elements(self, dataset: Dataset | None, elements: Elements, frame: Frame, scale: Scale) -> Elements:
+    def _series_elements(
+        self, dataset: Dataset | None, elements: Elements, frame: Frame, scale: Scale
+    ) -> tuple[Elements, Elements]:
+        """What stands in for lost attributes, and what replaces the source's."""
         instance = frame.instance
         padding = instance.padding and (instance.padding, frame.scale, scale)
         key = (*map(elements.get, _INHERITED), instance.sop_class, instance.syntax, padding)
         if key not in self._common:
-            changes = derivation.series_attributes(dataset or instance.read_attributes(), instance, self._origin)
+            source = dataset or instance.read_attributes()
+            changes = derivation.series_attributes(source, instance, self._origin)
             changes.update(derivation.pixel_attributes(frame, scale, self._dtype))
-            self._common[key] = Encoder().elements(changes)
+            self._common[key] = Encoder().elements(derivation.blanks(source, instance)), Encoder().elements(changes)
         return self._common[key]
 
     def _reference(self, instance: Instance) -> Elements:
@@ -152,7 +167,13 @@ def _plan_storage(
     fitted = {scale: _fitted(scale, low, high, stored_type) for scale, (low, high) in needed.items()}
     scales = [fitted[frame.scale] for frame in frames]
     stored_ranges = [np.rint(scale.stored(ends)).tolist() for scale, ends in zip(scales, ranges, strict=True)]
-    return Storage(stored_type, scales, real_type(stored_type, scales, stored_ranges))
+    marks = [_padding_mark(frame) for frame in frames]
+    return Storage(stored_type, scales, real_type(stored_type, scales, stored_ranges), marks)
+
+
+def _padding_mark(frame: Frame) -> float | None:
+    padding = frame.instance.padding
+    return float(frame.scale.real(padding[0])) if len(padding) == 1 and padding[0] else None
 
 
 def _best_type(is_signed: bool, ranges: list[tuple[float, float]]) -> str:

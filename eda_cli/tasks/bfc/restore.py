@@ -52,8 +52,11 @@ class BiasCorrection:
 
 def restore(inputs: Inputs[Image], model: Model[BiasNetwork]) -> Restored:
     """One job, with the field of its companion if it has one."""
-    guide = inputs.companion and on_grid_of(inputs.before, *inputs.companion)
-    result = correct_bias(inputs.before, model, inputs.mask, guide)
+    image, is_padding = inputs.before.without_padding()
+    guide = inputs.companion and on_grid_of(image, inputs.companion[0], inputs.companion[1].without_padding()[0])
+    result = correct_bias(image, model, inputs.mask, guide)
+    if is_padding is not None:
+        np.copyto(result.voxels, inputs.before.voxels, where=is_padding)
     return Restored(result.voxels, {FIELD: result.field}, guide.notes if guide else ())
 
 

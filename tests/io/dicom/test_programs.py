@@ -78,3 +78,22 @@ def test_a_source_emptied_by_an_anonymiser_gives_a_series_that_is_accepted(ortha
     held = orthanc(output)
     assert (held["statuses"], len(held["studies"])) == (["Success"] * 4, 1)
     assert not held["patients"][0]["MainDicomTags"]["PatientID"]
+
+
+def test_dcm2niix_still_names_the_scanner(program, tmp_path):
+    scanner = {"Manufacturer": "GE", "ManufacturerModelName": "Signa", "SoftwareVersions": "27"}
+    builders.write_dicom_series(tmp_path / "in", STORED, "MR", **scanner)
+    output = save(load(tmp_path / "in"), tmp_path / "out")
+    subprocess.run([program("dcm2niix"), "-b", "o", "-f", "x", "-o", tmp_path, output], check=True, capture_output=True)
+    found = json.loads((tmp_path / "x.json").read_text())
+    assert [found[key] for key in ("Manufacturer", "ManufacturersModelName", "SoftwareVersions")] == [*scanner.values()]
+
+
+@pytest.mark.parametrize(("modality", "attributes"), [("CT", {}), ("MR", {"ScanningSequence": "IR"})])
+def test_attributes_that_the_source_lost_are_present_and_empty(conformance_errors, tmp_path, modality, attributes):
+    lost = """PatientName PatientBirthDate PatientSex StudyDate StudyTime StudyID AccessionNumber Manufacturer KVP
+        ReferringPhysicianName PatientPosition BodyPartExamined PositionReferenceIndicator FrameOfReferenceUID
+        SliceThickness AcquisitionNumber ScanOptions MRAcquisitionType RepetitionTime EchoTime EchoTrainLength"""
+    files = builders.write_dicom_series(tmp_path / "in", STORED, modality, **dict.fromkeys(lost.split()), **attributes)
+    assert len(conformance_errors(files[0])) > 12
+    assert not conformance_errors(min(save(load(tmp_path / "in"), tmp_path / "out").iterdir()))

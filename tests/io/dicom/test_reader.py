@@ -314,14 +314,72 @@ def test_a_file_that_changes_after_discovery_is_an_error(tmp_path):
         ("MR", {"ImageType": ["ORIGINAL", "PRIMARY", "PERFUSION", "NONE"]}, None),
         ("MR", {"ImageType": ["ORIGINAL", "PRIMARY", "T1", "NONE"]}, None),
         ("MR", {"ComplexImageComponent": "PHASE"}, "phase"),
-        ("MR", {"ImageType": ["ORIGINAL", "PRIMARY", "M", "MOSAIC"]}, "mosaic"),
         ("MR", {"Modality": "PT"}, "modality PT"),
+        *(("CT", {"RescaleType": unit}, None) for unit in ("Houndsfield Unit", "H.U.", "hu", "UNSPECIFIED", "US")),
+        *(("CT", {"RescaleType": unit}, "not HU") for unit in ("mg/ml", "ED", "%", "100ug/cm3")),
+        ("MR", {"RescaleType": "normalized"}, None),
+        ("MR", {"RescaleType": "ms"}, "quantitative"),
+        ("MR", {"ImageType": ["ORIGINAL", "PRIMARY", "PERFUSION_FFE", "PERFUSION", "FFE"]}, "quantitative"),
+        ("MR", {"ImageType": ["DERIVED", "PRIMARY", "M", "ND", "UNI"]}, "quantitative"),
+        ("MR", {"ImageType": ["DERIVED", "PRIMARY", "R2*MAP"]}, "quantitative"),
+        ("MR", {"ImageType": ["DERIVED", "SECONDARY", "SEGMENTATION"]}, "segmentation"),
+        ("MR", {"ImageType": ["DERIVED", "SECONDARY", "PROCESSED"], "SeriesDescription": "ADC (mm2/s)"}, "map"),
+        ("MR", {"SeriesDescription": "t1map FA 15"}, None),
     ],
 )
 def test_unsuitable_images_are_named(tmp_path, modality, attributes, reason):
     write_dicom_series(tmp_path, ramp(), modality, **attributes)
     found = only_source(tmp_path).unsuitable
     assert reason in found if reason else found is None
+
+
+def test_a_scan_that_cannot_be_read_is_a_problem_and_not_a_guess(tmp_path):
+    write_dicom_series(tmp_path / "a", ramp(), "MR", ImageType=["ORIGINAL", "PRIMARY", "M", "MOSAIC"])
+    write_dicom_series(tmp_path / "b", ramp(), ModalityLUTSequence=[builders.item(ModalityLUTType="HU")])
+    mosaic, table = io.find_sources(tmp_path)
+    assert (mosaic.unsuitable, table.unsuitable) == (None, None)
+    assert "mosaic" in mosaic.problem
+    assert "lookup table" in table.problem
+
+
+@pytest.mark.parametrize("size", [0.02, 0.018, 0.001])
+def test_micro_ct_slices_are_not_taken_for_time_points(tmp_path, size):
+    files = write_dicom_series(tmp_path, ramp(), distances=size * np.arange(4), PixelSpacing=[size, size])
+    assert np.allclose(load(tmp_path).spacing, size)
+    files[2].unlink()
+    assert "slices are missing" in only_source(tmp_path).problem
+
+
+@pytest.mark.parametrize(
+    ("steps", "last"),
+    [({"SpacingBetweenSlices": 0.3}, 30.9), ({}, 36), ({"SliceLocationVector": [5, 4, 3, 2]}, 30)],
+)
+def test_a_volume_in_one_classic_file_is_placed_by_its_spacing(tmp_path, steps, last):
+    dataset = builders.dicom_slice(ramp()[..., 0], NumberOfFrames=4, PixelData=ramp().T.tobytes(), **steps)
+    image = load(*save_dicom(tmp_path, [dataset]))
+    assert np.array_equal(image.voxels, ramp()[..., :: -1 if last == 30 else 1] - 1024)
+    assert image.affine[2] @ [0, 0, 3, 1] == pytest.approx(last)
+    assert pydicom.dcmread(save(image, tmp_path / "out.dcm")).PixelData == dataset.PixelData
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_acquisitions_that_share_the_slice_where_they_meet_are_one_stack(tmp_path, direction):
+    datasets = dicom_slices(ramp((6, 5, 9)), distances=direction * np.array([0, 2, 4, 4, 6, 8, 8, 10, 12]))
+    for index, dataset in enumerate(datasets):
+        dataset.AcquisitionNumber = 1 + index // 3
+    save_dicom(tmp_path / "in", datasets)
+    image = load(tmp_path / "in")
+    assert np.array_equal(load(save(image, tmp_path / "out")).voxels, ramp((6, 5, 9))[..., ::direction] - 1024)
+    with pytest.raises(EdaError, match="where they meet"):
+        save(image, tmp_path / "out.nii")
+
+
+@pytest.mark.parametrize(("lengths", "are_whole"), [((3, 4), True), ((4, 3), False)])
+def test_ct_phases_with_one_start_are_split_if_their_numbers_show_that_none_is_cut(tmp_path, lengths, are_whole):
+    for number, length in enumerate(lengths):
+        options = {"first_number": 1 + number * lengths[0], "SeriesInstanceUID": "1.2.3", "AcquisitionNumber": number}
+        write_dicom_series(tmp_path, ramp((6, 5, length)), name=f"{number}-{{}}", **options)
+    assert [source.problem is None for source in io.find_sources(tmp_path)] == ([True] * 2 if are_whole else [False])
 
 
 def test_a_report_is_named_and_does_not_spoil_its_neighbours(tmp_path):

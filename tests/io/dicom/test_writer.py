@@ -130,6 +130,22 @@ def test_other_attributes_pass_through_however_they_are_encoded(tmp_path, has_un
     assert changed == {"ImageType", "SOPInstanceUID", "DataSetTrailingPadding", *series}
 
 
+def test_tissue_is_never_stored_as_padding(tmp_path):
+    write_dicom_series(tmp_path / "in", ramp(), "MR", PixelPaddingValue=4095)
+    image = load(tmp_path / "in")
+    voxels = np.resize(np.float32([4095, 4094.8, 4095.3]), (6, 5, 4))
+    back = load(save(replace(image, voxels=voxels), tmp_path / "out"))
+    assert np.array_equal(back.voxels == 4095, voxels == 4095)
+
+
+@pytest.mark.parametrize(("flavour", "is_kept"), [("ASL", True), ("T1", False)])
+def test_enhanced_output_is_research_and_keeps_what_spin_labelling_requires(tmp_path, flavour, is_kept):
+    dataset = builders.enhanced_dicom(ramp(), ContentQualification="PRODUCT", ArterialSpinLabelingContrast="PULSED")
+    dataset.ImageType[2] = flavour
+    new = pydicom.dcmread(save(load(*save_dicom(tmp_path, [dataset])), tmp_path / "out.dcm"))
+    assert (new.ContentQualification, "ArterialSpinLabelingContrast" in new) == ("RESEARCH", is_kept)
+
+
 def test_nan_and_side_outputs_are_refused(tmp_path):
     write_dicom_series(tmp_path / "in", ramp())
     image = load(tmp_path / "in")
