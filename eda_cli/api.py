@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from eda_cli.errors import EdaError
 from eda_cli.geometry import is_invertible
-from eda_cli.image import MASK_CUTOFF, Image, check_mask_aspect
+from eda_cli.image import MASK_CUTOFF, Image, check_mask_aspect, volume_at
 from eda_cli.jobs.executors import run_plan
 from eda_cli.jobs.job import AnyPath, Outcome, Request
 from eda_cli.jobs.pipeline import Runner, compute
@@ -28,17 +28,36 @@ if TYPE_CHECKING:
 
 
 def bfc(
-    voxels: ArrayLike, affine: ArrayLike | None = None, *, mask: ArrayLike | None = None, settings: Settings = DEFAULTS
+    voxels: ArrayLike,
+    affine: ArrayLike | None = None,
+    *,
+    mask: ArrayLike | None = None,
+    field_from: ArrayLike | None = None,
+    apply_field: ArrayLike | None = None,
+    settings: Settings = DEFAULTS,
 ) -> "BiasCorrection":
-    """Correct the bias field of a 2-D slice, a 3-D volume, or a 4-D series with its volumes last."""
-    from eda_cli.tasks.bfc.restore import BiasCorrection, affine_from_content, correct_bias
+    """Correct the bias field of a 2-D slice, a 3-D volume, or a 4-D series with its volumes last.
+
+    `field_from` is another scan to fit the field to, and `apply_field` a field to divide by. Both lie on this grid.
+    """
+    from eda_cli.tasks.bfc import sharing
+    from eda_cli.tasks.bfc.restore import BiasCorrection, affine_from_content
 
     image, shape = _as_image(voxels, affine), np.shape(voxels)
-    inside = _as_mask(mask, shape)
+    inside, given = _as_mask(mask, shape), apply_field if field_from is None else field_from
+    other = image if given is None else _as_image(given, affine)
+    if other.voxels.shape[:3] != image.voxels.shape[:3]:
+        raise EdaError(f"the array that gives the field must have the shape {shape[:3]}, got {other.voxels.shape}")
+    index = sharing.volume_to_fit(other)
     if affine is None:
-        image = Image(image.voxels, affine_from_content(image.voxels if inside is None else inside))
-    with _running("bfc", settings, mask) as model:
-        result = correct_bias(image, model, inside)
+        guessed = affine_from_content(volume_at(other.voxels, index) if inside is None else inside)
+        image = Image(image.voxels, guessed)
+        other = image if given is None else Image(other.voxels, guessed)
+    with _running("bfc", settings, mask=mask, field_from=field_from, apply_field=apply_field) as model:
+        if apply_field is None:
+            result = sharing.correct(image, model, inside, other, "field_from", index)
+        else:
+            result = sharing.apply_field(image, other, "apply_field")
     return BiasCorrection(result.voxels.reshape(shape), result.field.reshape(shape[:3]))
 
 
@@ -58,7 +77,7 @@ def mar(
         metal_mask = None
     if affine is None:
         check_shape_shows_slices(image.voxels)
-    with _running("mar", settings, metal_mask) as model:
+    with _running("mar", settings, mask=metal_mask) as model:
         result = reduce_metal(image, model, _as_mask(metal_mask, shape), settings.threshold)
     return MetalReduction(result.voxels.reshape(shape), result.metal.reshape(shape), result.restored_slices)
 
@@ -76,7 +95,7 @@ def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settin
             raise EdaError(f"a photo's mask is (row, column), got {inside.shape}")
         check_mask_aspect(inside, photo)
     colours, alpha = np.split(photo, [3 if photo.shape[2] > 2 else 1], axis=2)
-    with _running("shadow", settings, mask) as model:
+    with _running("shadow", settings, mask=mask) as model:
         result = remove_shadow(np.ascontiguousarray(colours), model, inside, settings.strength)
     restored = np.concatenate([result.pixels, alpha], 2) if alpha.size else result.pixels
     return ShadowRemoval(restored.reshape(np.shape(pixels)), result.shadow)
@@ -88,13 +107,18 @@ def restore_file(
     output: AnyPath,
     *,
     mask: AnyPath | None = None,
+    field_from: AnyPath | None = None,
+    apply_field: AnyPath | None = None,
     side_output: AnyPath | None = None,
+    save_mask: AnyPath | None = None,
     series: str | int | None = None,
     overwrite: bool = False,
     settings: Settings = DEFAULTS,
 ) -> Outcome:
     """What `eda TASK INPUT -o OUTPUT` does for one image. `side_output` is `--field` or `--save-mask`."""
-    request = _request(task, settings, mask, side_output, series)
+    request = _request(
+        task, settings, series, side_output, save_mask, mask=mask, field_from=field_from, apply_field=apply_field
+    )
     job = job_for_one(request, as_path(input), as_path(output))
     return Runner(settings, overwrite).run(job, partial(compute, settings=settings))
 
@@ -105,7 +129,10 @@ def restore_many(
     output: AnyPath,
     *,
     mask: AnyPath | None = None,
+    field_from: AnyPath | None = None,
+    apply_field: AnyPath | None = None,
     side_output: AnyPath | None = None,
+    save_mask: AnyPath | None = None,
     series: str | int | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
@@ -116,7 +143,9 @@ def restore_many(
     paths = [] if isinstance(inputs, str | PathLike) else [as_path(path).absolute() for path in inputs]
     if not paths:
         raise EdaError(f"inputs must be a list of one path or more, got {inputs!r}")
-    request = _request(task, settings, mask, side_output, series).from_any_folder()
+    request = _request(
+        task, settings, series, side_output, save_mask, mask=mask, field_from=field_from, apply_field=apply_field
+    ).from_any_folder()
     plan, outcomes = plan_paths(request, paths, as_path(output).absolute()), []
     with closing(run_plan(plan, Runner(request.settings, overwrite), scheduler)) as running:
         for outcome in running:
@@ -126,18 +155,26 @@ def restore_many(
 
 
 def _request(
-    name: str, settings: Settings, mask: AnyPath | None, side_output: AnyPath | None, series: str | int | None
+    name: str,
+    settings: Settings,
+    series: str | int | None,
+    side_output: AnyPath | None,
+    save_mask: AnyPath | None,
+    **side_inputs: AnyPath | None,
 ) -> Request:
     task = task_named(name)
-    side_inputs = (
-        {} if mask is None or any(option.is_auto(mask) for option in task.side_inputs) else {MASK: as_path(mask)}
-    )
-    side_outputs = {} if side_output is None else {task.side_outputs[0].role: as_path(side_output)}
-    return Request(task, settings, side_inputs, side_outputs, None if series is None else str(series))
+    found = [option.role for option in task.side_inputs if option.is_auto(side_inputs.get(option.role))]
+    reads = {role: as_path(path) for role, path in side_inputs.items() if path is not None and role not in found}
+    writes = {} if save_mask is None else {MASK: as_path(save_mask)}
+    if side_output is not None:
+        if task.side_outputs[0].role in writes:
+            raise EdaError(f"for {name}, side_output and save_mask are the same file; give one of them")
+        writes[task.side_outputs[0].role] = as_path(side_output)
+    return Request(task, settings, reads, writes, None if series is None else str(series))
 
 
-def _running(name: str, settings: Settings, mask: ArrayLike | None) -> AbstractContextManager["Model"]:
-    TASKS[name].check(settings, [] if mask is None else [MASK])
+def _running(name: str, settings: Settings, **side_inputs: object) -> AbstractContextManager["Model"]:
+    TASKS[name].check(settings, [role for role, value in side_inputs.items() if value is not None])
     return TASKS[name].running(settings)
 
 

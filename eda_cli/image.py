@@ -90,7 +90,12 @@ class Photo:
 
 def first_volume(voxels: np.ndarray) -> np.ndarray:
     """A 3-D view of a volume or a series."""
-    return voxels if voxels.ndim == 3 else voxels[..., 0]
+    return volume_at(voxels, 0)
+
+
+def volume_at(voxels: np.ndarray, index: int) -> np.ndarray:
+    """A 3-D view of one volume of a series. A 3-D image is its own."""
+    return voxels if voxels.ndim == 3 else voxels[..., index]
 
 
 def check_mask_aspect(mask: np.ndarray, pixels: np.ndarray) -> None:

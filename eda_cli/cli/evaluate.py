@@ -10,8 +10,10 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from eda_cli.cli.display import printable
-from eda_cli.cli.options import TaskName
+from eda_cli.cli.display import printable, say
+from eda_cli.cli.options import Device, TaskName, Threads
+from eda_cli.errors import EdaError
+from eda_cli.settings import DEFAULTS, Settings
 from eda_cli.tasks import task_named
 
 Rows = list[dict[str, Any]]
@@ -25,19 +27,35 @@ class Format(StrEnum):
 
 def evaluate(
     task: TaskName,
-    result: Annotated[Path, Argument(help="A result, or a folder of results.")],
+    result: Annotated[Path, Argument(help="A result, or a folder of results. With --probe, your own scans.")],
     truth: Annotated[Path | None, Option(metavar="PATH", help="Its truth, or a folder from `eda simulate`.")] = None,
     labels: Annotated[Path | None, Option(metavar="PATH", help="bfc: tissue labels, for CV and CJV.")] = None,
     tissues: Annotated[tuple[int, int], Option(metavar="A B", help="The two labels to compare.")] = (2, 3),
     input: Annotated[Path | None, Option(metavar="PATH", help="The degraded image, to score it too.")] = None,
     mask: Annotated[Path | None, Option(metavar="PATH", help="The body, the metal or the shadow.")] = None,
-    peer: Annotated[bool, Option("--peer", help="Also run N4 or linear interpolation on the input.")] = False,
+    probe: Annotated[bool, Option("--probe", help="bfc: add a coil and a mass to each scan, and correct it.")] = False,
+    peer: Annotated[bool, Option("--peer", help="Also run the usual method, such as N4, on the input.")] = False,
     format: Format = Format.table,
+    model: Annotated[Path | None, Option(metavar="DIR", help="The model to probe.")] = DEFAULTS.model,
+    device: Device = DEFAULTS.device,
+    threads: Threads = DEFAULTS.threads,
 ) -> None:
-    """Compare results with a truth, or with tissue labels."""
-    from eda_cli.jobs.evaluation import Comparison, evaluate
+    """Score results against a truth, or probe a model on your own scans."""
+    from eda_cli.jobs import evaluation
 
-    scored = evaluate(Comparison(task_named(task), result, truth, labels, input, mask, tissues, peer))
+    settings = Settings(model=model, device=device, threads=threads)
+    if probe and (truth or labels or input or mask):
+        raise EdaError("--probe makes its own cases; leave out --truth, --labels, --input and --mask")
+    if probe:
+        scored = evaluation.probe(
+            task_named(task), result, settings, peer, lambda at, why: say(f"skipped: {at} ({why})")
+        )
+    elif settings != DEFAULTS:
+        raise EdaError("only --probe runs a model; leave out --model, --device and --threads")
+    else:
+        scored = evaluation.evaluate(
+            evaluation.Comparison(task_named(task), result, truth, labels, input, mask, tissues, peer)
+        )
     rows: Rows = [{"case": case, "method": method, **scores} for case, method, scores in scored]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     {Format.table: _print_table, Format.csv: _print_csv, Format.json: _print_json}[format](rows, columns)

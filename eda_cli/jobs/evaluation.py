@@ -1,16 +1,19 @@
 """Finding each result's truth, and scoring the result, its input and a peer."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from eda_cli import io
-from eda_cli.errors import EdaError
+from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import aligned
 from eda_cli.image import Image, Photo, first_volume
 from eda_cli.io import cases_in
+from eda_cli.jobs.job import Request, relative
+from eda_cli.jobs.selection import select, suitable_at
+from eda_cli.settings import Settings
 from eda_cli.tasks.scores import Scores
 from eda_cli.tasks.task import Task, Trial
 
@@ -38,7 +41,8 @@ def evaluate(comparison: Comparison) -> list[Row]:
     if comparison.labels and not task.scores_labels:
         raise EdaError(f"{task.name} is not scored by --labels; give --truth")
     if not (comparison.truth or comparison.labels):
-        raise EdaError(f"there is nothing to compare with; give --truth{' or --labels' * task.scores_labels}")
+        ways = ["--truth", *["--labels"] * task.scores_labels, *["--probe"] * task.has_probes]
+        raise EdaError(f"there is nothing to compare with; give {' or '.join(ways)}")
     if comparison.tissues[0] == comparison.tissues[1]:
         raise EdaError(f"--tissues names {comparison.tissues[0]} twice; give two different labels")
     if comparison.with_peer and not task.peer:
@@ -52,16 +56,45 @@ def evaluate(comparison: Comparison) -> list[Row]:
             rows += [(name, method, scores) for method, scores in task.score(trial).items()]
         except EdaError as error:
             raise EdaError(f"cannot score {case.result}: {error}") from error
-    if len({name for name, _, _ in rows}) > 1:
-        methods = dict.fromkeys(method for _, method, _ in rows)
-        rows += [("mean", each, _mean([scores for _, method, scores in rows if method == each])) for each in methods]
-    return rows
+    return rows + _summary(rows, "mean", np.mean)
 
 
-def _mean(cases: list[Scores]) -> Scores:
-    return {
-        name: float(np.mean([case[name] for case in cases])) for name in cases[0] if all(name in case for case in cases)
-    }
+def probe(
+    task: Task, path: Path, settings: Settings, with_peer: bool, skipping: Callable[[Path, str], None]
+) -> list[Row]:
+    """A row for each scan under `path` and each method, and then their means and their worst."""
+    if not task.has_probes:
+        raise EdaError(f"{task.name} has no probes; give --truth")
+    request, sources, rows = Request(task, settings), io.find_sources(path), []
+    suitable = suitable_at(request, path, sources)
+    for source, reason in select(request, sources, path.is_file()).skipped:
+        skipping(source.path, reason)
+    with task.running(settings) as model:
+        for source in suitable:
+            place = source.path.parent if source.path.is_file() else source.path
+            name = (relative(place, path) / source.name).as_posix() if path.is_dir() else source.name
+            try:
+                rows += [(name, *row) for row in task.probe(io.read_image(source), model, with_peer).items()]
+            except EdaError as error:
+                if len(suitable) == 1 or not isinstance(error, UnsuitableError):
+                    raise EdaError(f"cannot probe {source.path}: {error}") from error
+                skipping(source.path, str(error))
+    if not rows:
+        raise EdaError(f"nothing in {path} suits {task.name}; `eda info` lists what is there")
+    return rows + _summary(rows, "mean", np.mean) + _summary(rows, "worst", max)
+
+
+def _summary(rows: list[Row], name: str, reduce: Callable[[Sequence[float]], float]) -> list[Row]:
+    """For each method, over the cases that have each measure. One case needs none."""
+    columns: dict[str, dict[str, list[float]]] = {}
+    for _, method, scores in rows:
+        for measure, value in scores.items():
+            columns.setdefault(method, {}).setdefault(measure, []).append(value)
+    if len({case for case, _, _ in rows}) == 1:
+        return []
+    return [
+        (name, method, {m: float(reduce(values)) for m, values in table.items()}) for method, table in columns.items()
+    ]
 
 
 def _cases(comparison: Comparison) -> Iterator[tuple[str, Comparison]]:

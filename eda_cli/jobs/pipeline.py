@@ -241,5 +241,5 @@ def _difference(name: str, record: Record, identity: Record) -> str:
         for setting, value in identity[name].items():
             if setting in vars(DEFAULTS) and stored.get(setting) != value:
                 return f", made with {setting} {stored.get(setting)} and not {value}"
-        return ", made together with another scan or version of it"
+        return ", made with the help of another file, or of another version of it"
     return f", made with a different {name.removesuffix('_sha256')}"

@@ -79,7 +79,9 @@ def find(request: Request, paths: Sequence[Path], output: Path, is_bids: bool) -
 def _in_folder(request: Request, path: Path, output: Path, is_bids: bool) -> tuple[list[io.Source], list[io.Source]]:
     """The inputs, and the user's own images that lie in an output folder, which are neither read nor replaced."""
     places = [place for place in _places(request, output) if not real(path).is_relative_to(place)]
-    given = [side for side in map(real, request.side_inputs.values()) if not real(path).is_relative_to(side)]
+    scans = [option.role for option in request.task.side_inputs if option.is_scan]
+    sides = [real(side) for role, side in request.side_inputs.items() if role not in scans]
+    given = [side for side in sides if not real(path).is_relative_to(side)]
     sources, bystanders = [], []
     for folder in bids.subject_folders(path) if is_bids else [path]:
         for source in io.find_sources(folder):

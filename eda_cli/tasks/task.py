@@ -40,6 +40,8 @@ class FileOption:
     """Its name in records, jobs files and output names."""
     flag: str
     help: str
+    is_scan: bool = False
+    """Whether it is restored like any other image when an input folder holds it."""
     takes_auto: bool = False
     """Whether its flag alone, or `auto` in place of a path, asks the task to find what the file would hold."""
 
@@ -127,6 +129,7 @@ class Task(ABC, Generic[Subject]):
     peer: ClassVar[str | None] = None
     """The usual method, which `eda evaluate --peer` runs."""
     scores_labels: ClassVar[bool] = False
+    has_probes: ClassVar[bool] = False
     shared_voxels: ClassVar[int] = 2**26
     """The most in all the jobs that a CPU computes at once."""
 
@@ -198,6 +201,10 @@ class Task(ABC, Generic[Subject]):
     @abstractmethod
     def view(self, inputs: Inputs[Subject], restored: Restored) -> View:
         """What a report shows. A job that was already finished has no side outputs at hand."""
+
+    def probe(self, scan: Image, model: Model, with_peer: bool) -> dict[str, Scores]:
+        """By method, the errors on known changes that are added to a scan without a truth."""
+        return {}
 
     def demo(self, rng: np.random.Generator, settings: Settings) -> Shown | None:
         """A phantom before and after, if the task has one."""

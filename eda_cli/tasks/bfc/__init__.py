@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from eda_cli.errors import EdaError
 from eda_cli.settings import Settings
 from eda_cli.tasks.task import MASK, Companion, FileOption, Inputs, Progress, Restored, Task, Trial
 
@@ -19,8 +20,14 @@ if TYPE_CHECKING:
     from eda_cli.training.objective import Objective
     from eda_cli.training.recipe import Recipe
 
-FIELD = "field"
+FIELD, FIELD_FROM, APPLY_FIELD = "field", "field_from", "apply_field"
 FIELD_KINDS = ("basis", "smooth", "array")
+
+
+def check_one_way_to_the_field(given: Collection[str]) -> None:
+    """A saved field is not fitted, so nothing else can have a say in it."""
+    if APPLY_FIELD in given and len(given) > 1:
+        raise EdaError("--apply-field fits no field, so --mask and --field-from would be ignored; leave them out")
 
 
 class BiasTask(Task["Image"]):
@@ -31,16 +38,25 @@ class BiasTask(Task["Image"]):
     takes = "MR magnitude images"
     modality = "MR"
     settings = ("dtype",)
-    side_inputs = (FileOption(MASK, "--mask", "Fit the field here only. All voxels are corrected."),)
+    side_inputs = (
+        FileOption(MASK, "--mask", "Fit the field here only. All voxels are corrected."),
+        FileOption(FIELD_FROM, "--field-from", "Fit the field to this scan in the same space.", is_scan=True),
+        FileOption(APPLY_FIELD, "--apply-field", "Divide by this saved field, resampled if need be."),
+    )
     side_outputs = (FileOption(FIELD, "--field", "Also write the field: to this file, or into this folder."),)
     effects = (*FIELD_KINDS, "labels", "lesion", "thick-slices", "single-slice", "partial-view", "no-noise")
     peer = "N4"
     scores_labels = True
+    has_probes = True
+
+    def check(self, settings: Settings, given: Collection[str] = ()) -> None:
+        super().check(settings, given)
+        check_one_way_to_the_field(given)
 
     def companions(self) -> Callable[[Source, Mapping[str, Path]], Companion | None]:
-        from eda_cli.tasks.bfc.guides import guide_of
+        from eda_cli.tasks.bfc.guides import Guides
 
-        return lambda source, given: guide_of(source)
+        return Guides()
 
     def networks(self) -> Networks:
         from eda_cli.tasks.bfc.network import NETWORKS
@@ -48,7 +64,7 @@ class BiasTask(Task["Image"]):
         return NETWORKS
 
     def restore(self, inputs: Inputs[Image], model: Model, settings: Settings, progress: Progress) -> Restored:
-        from eda_cli.tasks.bfc.restore import restore
+        from eda_cli.tasks.bfc.sharing import restore
 
         return restore(inputs, model)
 
@@ -66,6 +82,11 @@ class BiasTask(Task["Image"]):
         from eda_cli.tasks.bfc.scores import score
 
         return score(trial)
+
+    def probe(self, scan: Image, model: Model, with_peer: bool) -> dict[str, Scores]:
+        from eda_cli.tasks.bfc.probes import probe
+
+        return probe(scan, model, with_peer)
 
     def view(self, inputs: Inputs[Image], restored: Restored) -> View:
         from eda_cli.tasks.bfc.scores import view

@@ -15,10 +15,7 @@ from eda_cli.runtime.arrays import memory_order, to_array, to_tensor
 from eda_cli.runtime.model import Model
 from eda_cli.runtime.resampling import along_axes, resampling_matrix, resize
 from eda_cli.runtime.threads import volume_sum
-from eda_cli.tasks.bfc import FIELD
-from eda_cli.tasks.bfc.guides import on_grid_of
 from eda_cli.tasks.bfc.network import BiasNetwork, to_log
-from eda_cli.tasks.task import Inputs, Restored
 from eda_cli.tasks.values import describe_range, looks_like_ct, looks_signed, value_sample
 
 FEWEST_VOXELS = 64
@@ -27,7 +24,6 @@ SMALLEST_MASK = 0.02  # of the foreground
 
 BODY, SIGNAL = 0.15, 0.04  # thresholds, as shares of the typical intensity
 STRAY = 2.5  # times the 99.8th percentile
-BRIGHTEST = 0.8  # of the brightest volume's signal
 BOX_MARGIN = 0.05
 MIRRORS: tuple[Mirror, ...] = (
     lambda x: x,
@@ -50,36 +46,23 @@ class BiasCorrection:
     """float32, one volume: input = voxels × field."""
 
 
-def restore(inputs: Inputs[Image], model: Model[BiasNetwork]) -> Restored:
-    """One job, with the field of its companion if it has one."""
-    image, is_padding = inputs.before.without_padding()
-    guide = inputs.companion and on_grid_of(image, inputs.companion[0], inputs.companion[1].without_padding()[0])
-    result = correct_bias(image, model, inputs.mask, guide)
-    if is_padding is not None:
-        np.copyto(result.voxels, inputs.before.voxels, where=is_padding)
-    return Restored(result.voxels, {FIELD: result.field}, guide.notes if guide else ())
-
-
 @torch.inference_mode()
-def correct_bias(
-    image: Image, model: Model[BiasNetwork], mask: np.ndarray | None = None, guide: Image | None = None
-) -> BiasCorrection:
-    """`guide` is another scan on the same grid to take the field from, such as the first echo."""
-    check_is_magnitude(image.voxels)
-    volume = _volume_to_fit((guide or image).voxels)
+def correct_bias(image: Image, model: Model[BiasNetwork], mask: np.ndarray | None = None) -> BiasCorrection:
+    """One 3-D volume, with its own field."""
+    volume = image.voxels
+    check_is_magnitude(volume)
     if mask is not None:
         check_mask_is_large(volume, mask)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
     order = memory_order(volume)
     inside = None if mask is None else to_tensor([mask.transpose(order)], model.device, torch.bool)[0]
     intensity = to_tensor([volume.transpose(order)], model.device, torch.float32)[0]
-    kept = intensity.clone() if intensity.is_cuda and volume is image.voxels else None  # a GPU also divides faster
+    kept = intensity.clone() if intensity.is_cuda else None  # a GPU also divides faster
     gain = estimate_field(intensity, inside, image.affine[:, order], model)
     field = to_array(gain).transpose(np.argsort(order))
     if kept is not None:
         return BiasCorrection(to_array(kept.div_(gain)).transpose(np.argsort(order)), field)
-    divisor = field if image.voxels.ndim == 3 else field[..., None]
-    return BiasCorrection(np.divide(image.voxels, divisor, dtype=np.float32), field)
+    return BiasCorrection(np.divide(volume, field, dtype=np.float32), field)
 
 
 def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, model: Model[BiasNetwork]) -> Tensor:
@@ -101,19 +84,6 @@ def estimate_field(intensity: Tensor, mask: Tensor | None, affine: np.ndarray, m
     foreground = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     total = volume_sum(foreground)
     return orientation.undo(field.mul_(volume_sum(foreground.div_(field)) / total))  # keeps the foreground's mean
-
-
-def _volume_to_fit(voxels: np.ndarray) -> np.ndarray:
-    """Of a series, the mean of the brightest volumes: b = 0, or the first echo."""
-    if voxels.ndim == 3:
-        return voxels
-    volumes = np.moveaxis(voxels, 3, 0)
-    signal = np.array([volume.sum(dtype=np.float64, where=np.isfinite(volume) & (volume > 0)) for volume in volumes])
-    brightest = np.flatnonzero(signal >= BRIGHTEST * signal.max())
-    total = np.zeros_like(volumes[0], dtype=np.float32)
-    for index in brightest:
-        total += volumes[index]
-    return total / np.float32(len(brightest))
 
 
 def _in_typical_units(intensity: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """How good a correction is: its measures, N4 beside it, and what the report and the demo show."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from eda_cli.tasks.scores import (
 )
 from eda_cli.tasks.task import Trial
 
-N4_SHRINK = 4
+N4_SHRINK, N4_KNOTS_MM = 4, 200
 
 
 def score(trial: Trial[Image]) -> dict[str, Scores]:
@@ -72,8 +73,11 @@ def tissue_scores(result: np.ndarray, labels: np.ndarray, tissues: tuple[int, in
     }
 
 
-def n4(image: Image) -> np.ndarray:
-    """SimpleITK's N4 as its manual runs it: an Otsu mask, shrunk four times, with the field at full resolution."""
+def n4(image: Image, levels: int | None = None, body: np.ndarray | None = None) -> np.ndarray:
+    """SimpleITK's N4 as its manual runs it: an Otsu mask, shrunk four times, with the field at full resolution.
+
+    With `levels`, it starts from knots 200 mm apart, as pipelines run the program of ANTs.
+    """
     import SimpleITK as sitk
 
     volume = np.nan_to_num(image.voxels.astype(np.float32))
@@ -82,8 +86,18 @@ def n4(image: Image) -> np.ndarray:
     scan.SetSpacing([image.spacing[axis] for axis in long_axes])
     factors = [int(np.clip(volume.shape[axis] // 4, 1, N4_SHRINK)) for axis in long_axes]
     corrector = sitk.N4BiasFieldCorrectionImageFilter()
+    if levels:
+        corrector.SetMaximumNumberOfIterations([50] * levels)
+        spans = [math.ceil(image.spacing[axis] * volume.shape[axis] / N4_KNOTS_MM) for axis in long_axes]
+        corrector.SetNumberOfControlPoints([count + corrector.GetSplineOrder() for count in spans])
     try:
-        corrector.Execute(sitk.Shrink(scan, factors), sitk.Shrink(sitk.OtsuThreshold(scan, 0, 1, 200), factors))
+        mask = (
+            sitk.OtsuThreshold(scan, 0, 1, 200)
+            if body is None
+            else sitk.GetImageFromArray(body.squeeze().T.astype(np.uint8))
+        )
+        mask.CopyInformation(scan)
+        corrector.Execute(sitk.Shrink(scan, factors), sitk.Shrink(mask, factors))
     except RuntimeError as error:
         raise EdaError(f"N4 cannot fit this input ({str(error).strip().splitlines()[-1]}); drop --peer") from error
     return volume / np.exp(sitk.GetArrayFromImage(corrector.GetLogBiasFieldAsImage(scan))).T.reshape(volume.shape)

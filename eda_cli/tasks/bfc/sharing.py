@@ -1,0 +1,146 @@
+"""One field for a whole scan: fitted to its best volume, fitted to another scan, or read from a file."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.geometry import describe_grid, onto_grid
+from eda_cli.image import Image, first_volume, volume_at
+from eda_cli.runtime.model import Model
+from eda_cli.tasks.bfc import APPLY_FIELD, FIELD
+from eda_cli.tasks.bfc.network import BiasNetwork
+from eda_cli.tasks.bfc.restore import BiasCorrection, check_is_magnitude, correct_bias
+from eda_cli.tasks.task import Inputs, Restored
+from eda_cli.tasks.values import lattice
+
+KINDS = ("m0", "in-phase", "water", "control", None, "label", "opposed-phase", "fat")
+"""From the kind of volume in which most of the body has most signal."""
+DIMMED = 1.5
+"""Diffusion weighting and inversion dim nearly all tissue by more than this. Contrast agent leaves much of it alone."""
+BODY = 0.25  # of the typical intensity
+LEAST_COVERED = 0.95  # of the body
+ROUGHEST_FIELD = 0.01  # the median bend of its logarithm from voxel to voxel
+
+
+def restore(inputs: Inputs[Image], model: Model[BiasNetwork]) -> Restored:
+    """One job, which says where its field came from."""
+    (image, is_padding), notes, recorded = inputs.before.without_padding(), [], {}
+    companion, other = (
+        (inputs.companion[0], inputs.companion[1].without_padding()[0]) if inputs.companion else (None, image)
+    )
+    name = companion.source.name if companion else "this scan"
+    if companion and companion.role == APPLY_FIELD:
+        result = apply_field(image, other, name)
+        notes.append(f"It was divided by the field in {name}.")
+    else:
+        index = volume_to_fit(other)
+        result = correct(image, model, inputs.mask, other, name, index)
+        if other.voxels.ndim == 4:
+            recorded["field_from_volume"] = index + 1
+            notes.append(f"The field was fitted to volume {index + 1} of {other.voxels.shape[3]} in {name}.")
+        elif companion:
+            notes.append(f"It shares the bias field of {name}.")
+    if is_padding is not None:
+        np.copyto(result.voxels, inputs.before.voxels, where=is_padding)
+    return Restored(result.voxels, {FIELD: result.field}, tuple(notes), recorded)
+
+
+def correct(
+    image: Image, model: Model[BiasNetwork], mask: np.ndarray | None, guide: Image, name: str, index: int
+) -> BiasCorrection:
+    """With the field of one volume of `guide`, which may be `image` itself. The mask lies on the grid of `image`."""
+    if guide is image and image.voxels.ndim == 3:
+        return correct_bias(image, model, mask)
+    check_is_magnitude(image.voxels)
+    if guide is not image:
+        _check_covers(guide, name, image)
+    # On the guide's own grid, so that all who share the field get the very one that the guide gets.
+    volume = Image(volume_at(guide.voxels, index), guide.affine)
+    try:
+        fit = correct_bias(volume, model, None if mask is None else _resampled(Image(mask, image.affine), guide))
+    except UnsuitableError as error:
+        if guide is image:
+            raise
+        raise EdaError(f"no field can be taken from {name}: {error}") from error
+    return _divided(image, _resampled(replace(volume, voxels=fit.field), image))
+
+
+def apply_field(image: Image, field: Image, name: str) -> BiasCorrection:
+    """Divided by a field in the same space, on any grid."""
+    check_is_magnitude(image.voxels)
+    gain = field.voxels.astype(np.float32, copy=False)
+    if gain.ndim != 3 or not 0 < gain.min() <= gain.max() < np.inf or _roughness(gain) > ROUGHEST_FIELD:
+        raise EdaError(
+            f"{name} is no bias field, which is one smooth volume of gains above zero; "
+            "give what --field wrote, or take the field of a scan with --field-from"
+        )
+    _check_covers(field, name, image)
+    return _divided(image, _resampled(Image(gain, field.affine), image))
+
+
+def volume_to_fit(image: Image) -> int:
+    """The first volume of the best kind that is not dimmed: b = 0, the first echo, or the time before contrast."""
+    if image.voxels.ndim == 3:
+        return 0
+    ranks = [
+        (KINDS.index(each.kind), each.b_value or 0, -(each.inversion_time or 0), each.echo_time or 0)
+        for each in image.volumes
+    ] or [(0, 0, 0, 0)] * image.voxels.shape[3]
+    best = min(ranks)
+    candidates = [index for index, rank in enumerate(ranks) if rank == best]
+    brightest = _sample(image.voxels[..., max(candidates, key=lambda index: _sample(image.voxels[..., index]).sum())])
+    body = _body(brightest)
+    undimmed = (
+        i for i in candidates if (DIMMED * _sample(image.voxels[..., i]) >= brightest)[body].sum() > body.sum() / 4
+    )
+    return next(undimmed, candidates[0])
+
+
+def _sample(volume: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(lattice(volume).astype(np.float32), posinf=0).clip(min=0)
+
+
+def _body(sample: np.ndarray) -> np.ndarray:
+    return sample > BODY * np.square(sample, dtype=np.float64).sum() / (sample.sum(dtype=np.float64) or 1)
+
+
+def _divided(image: Image, field: np.ndarray) -> BiasCorrection:
+    divisor = field if image.voxels.ndim == 3 else field[..., None]
+    return BiasCorrection(np.divide(image.voxels, divisor, dtype=np.float32), field)
+
+
+def _roughness(gain: np.ndarray) -> float:
+    """Along its smoothest axis. A scan's noise bends it along every one."""
+    middle = np.log(gain[tuple(slice(max(side // 2 - 32, 0), side // 2 + 32) for side in gain.shape)])
+    bends = [np.median(np.abs(np.diff(middle, 2, axis))) for axis in range(3) if gain.shape[axis] >= 32]
+    return float(min(bends, default=0))
+
+
+def _check_covers(other: Image, name: str, image: Image) -> None:
+    """A field is known only where it was fitted."""
+    volume = first_volume(image.voxels)
+    body = _body(_sample(volume))
+    indices = np.stack([lattice(axis)[body] for axis in np.broadcast_arrays(*np.indices(volume.shape, sparse=True))])
+    to_other = np.linalg.inv(other.affine) @ image.affine
+    points = (to_other[:3, :3] @ indices + to_other[:3, 3:]).T
+    shape = other.voxels.shape[:3]
+    is_covered = ((points > -0.75) & (points < np.array(shape) - 0.25)).all(1)
+    if is_covered.sum() < LEAST_COVERED * len(points):
+        raise EdaError(
+            f"{name}, which gives the field, covers {is_covered.mean():.0%} of this body: it has "
+            f"{describe_grid(shape, other.affine)}, and this scan has {describe_grid(volume.shape, image.affine)}; "
+            "give --field-from a scan in the same space, or this scan itself"
+        )
+
+
+def _resampled(volume: Image, like: Image) -> np.ndarray:
+    """Exact where only the axes' order differs. A gain continues past its edge, and a mask does not."""
+    shape = like.voxels.shape[:3]
+    if (exact := onto_grid(volume.voxels, volume.affine, shape, like.affine)) is not None:
+        return exact
+    from scipy import ndimage
+
+    matrix, is_mask = np.linalg.inv(volume.affine) @ like.affine, volume.voxels.dtype == bool
+    mode = "grid-constant" if is_mask else "nearest"
+    return ndimage.affine_transform(volume.voxels, matrix, output_shape=shape, order=int(not is_mask), mode=mode)
