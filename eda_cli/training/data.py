@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,9 @@ def split_by_subject(items: list[Item], share: float) -> tuple[tuple[Item, ...],
     validation = tuple(item for item in items if item.subject in held_out)
     if not training or not validation:
         found = len({item.subject for item in items})
-        raise EdaError(f"training needs two subjects or more, one to validate on, and found {found}; add data")
+        raise EdaError(
+            f"training needs two subjects or more, one to validate on, and found {found}; add data or --subjects"
+        )
     return training, validation
 
 
@@ -138,7 +141,24 @@ def _subjects_of(cases: Cases, folder: Path, table: Path | None) -> dict[str, st
             raise EdaError(f"{table} lists {path}, which does not exist; give each file relative to the table")
     if table and not listed:
         raise EdaError(f"no row of {table} names an image in {folder}; give each file relative to the table")
-    return {name: listed.get(name) or _from_name(name, sources) for name, sources in cases.items()}
+    named = {name: _from_name(name, sources) for name, sources in cases.items()}
+    patients = {
+        name: source.patient for name, sources in cases.items() for source in sources.values() if source.patient
+    }
+    if len(set(named.values())) == 1 < len(set(patients.values())):  # one folder that holds everyone
+        named |= patients
+    return _joined_by_patient(named | listed, patients, listed.keys())
+
+
+def _joined_by_patient(subjects: dict[str, str], patients: dict[str, str], listed: Collection[str]) -> dict[str, str]:
+    """Subjects that share a DICOM patient become one. The table stands where it lists all of a patient's series."""
+    unlisted = {patient for name, patient in patients.items() if name not in listed}
+    first_case: dict[str, str] = {}
+    for name, patient in patients.items():
+        kept, joining = subjects[first_case.setdefault(patient, name)], subjects[name]
+        if patient in unlisted and kept != joining:
+            subjects = {case: kept if subject == joining else subject for case, subject in subjects.items()}
+    return subjects
 
 
 def _from_name(name: str, sources: dict[str, Source]) -> str:

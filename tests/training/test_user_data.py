@@ -158,3 +158,18 @@ def test_a_scheduler_ends_a_run_with_workers_quietly(data, tmp_path):
         os.killpg(process.pid, signal.SIGTERM)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize(
+    ("patients", "together"),
+    [
+        ({"a": "P1", "b": "P2", "c": "P1"}, [0, 1, 0]),
+        ({"a/1": "P1", "a/2": "P2", "b": "P2", "c": "P3"}, [0, 0, 0, 3]),
+        ({"site/a": "P1", "site/b": "P2", "site/c": "P1"}, [0, 1, 0]),
+    ],
+)
+def test_a_dicom_patient_is_one_subject_wherever_the_series_lie(tmp_path, patients, together):
+    for number, (folder, patient) in enumerate(patients.items()):
+        write_dicom_series(tmp_path / folder, ramp(), "MR", PatientID=patient, SeriesInstanceUID=f"1.2.{number + 1}")
+    subjects = [item.subject for item in sorted(items_in(tmp_path), key=lambda item: item.name)]
+    assert [subjects.index(subject) for subject in subjects] == together
