@@ -98,7 +98,7 @@ def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settin
     with _running("shadow", settings, mask=mask) as model:
         result = remove_shadow(np.ascontiguousarray(colours), model, inside, settings.strength)
     restored = np.concatenate([result.pixels, alpha], 2) if alpha.size else result.pixels
-    return ShadowRemoval(restored.reshape(np.shape(pixels)), result.shadow)
+    return ShadowRemoval(restored.reshape(np.shape(pixels)), result.shadow, result.notes)
 
 
 def restore_file(

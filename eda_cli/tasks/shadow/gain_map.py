@@ -24,6 +24,11 @@ def resized(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return image.reshape(rows, columns, -1)
 
 
+def in_logs(small: np.ndarray) -> np.ndarray:
+    """Values from 0 to 1, in the space where a log gain is added."""
+    return np.log(small + np.float32(BLACK_LEVEL))
+
+
 def follow_edges(log_gain: np.ndarray, small: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """A larger gain map, whose sharp edges lie where the photo's do.
 

@@ -1,0 +1,75 @@
+"""Without a mask: which of the dark patches that the network would brighten are surely cast shadows.
+
+A missed shadow is cheap, and an erased lesion is not. Depths are log gains, and lengths are in the small copy's pixels.
+"""
+
+import cv2
+import numpy as np
+
+from eda_cli.tasks.shadow.gain_map import in_logs
+from eda_cli.tasks.shadow.outline import blur, labelled, signed_distance, steps_across
+
+FAINT = 0.04
+"""A gain below this is the network's noise."""
+DEEP, LEAST_AREA = 0.16, 0.003
+"""A patch is this deep in every view, over this share of the picture."""
+SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
+"""On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
+
+
+def judge_patches(small: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sure shadows and the doubtful patches, as boolean (row, column). `gains` is (view, row, column, channel)."""
+    depths = gains.mean(3)
+    depth, least = blur(depths.mean(0), 1), depths.min(0)
+    count, patches = labelled(depth > FAINT)
+    is_patch = np.bincount(patches[least > DEEP], minlength=count) > LEAST_AREA * depth.size
+    is_patch[0] = False
+    is_sure, log_photo = np.zeros(count, bool), in_logs(small)
+    for label in np.flatnonzero(is_patch):
+        patch = patches == label
+        core = patch & (depth > np.quantile(depth[patch & (least > DEEP)], 0.75) / 2)
+        views_agree = least[core].sum() > 0.58 * depth[core].sum()
+        is_sure[label] = views_agree and _is_cast(log_photo, core, depth)
+    return is_sure[patches], (is_patch & ~is_sure)[patches]
+
+
+def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray) -> bool:
+    distance = signed_distance(core)
+    around = (distance < -3) & (distance > -24) & (depth < DEEP)
+    if not around.any():
+        return False
+    steps = steps_across(log_photo, distance)
+    step, drops = np.median(steps, 0), steps.mean(1)
+    # A shadow dims all that it crosses by one factor. An object's contrast varies with what lies behind it.
+    evenness = np.mean(np.abs(drops - step.mean()) < 0.3 * step.mean())
+    # Melanin and blood absorb blue more than red. The light left in a shadow is white or blue.
+    is_pigment = step[-1] - step[0] > 0.3 * step.mean()
+    if evenness < 0.5 or is_pigment:
+        return False
+    # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be shown to be something else.
+    flesh, pale, colourless = (np.mean(kind) > 1 / 3 for kind in skin_colours(log_photo, around))
+    is_crisp = np.median(depth[core]) < 1.3 * step.mean()  # pigment and a dermoscope's vignette fade in
+    if pale:
+        return bool(not flesh and is_crisp and evenness > 0.6 and is_rough(log_photo, around))
+    is_blot = evenness > 0.9 and (core.mean() < 0.1 or core[1:-1, 1:-1].sum() == core.sum())
+    return not colourless or bool(is_crisp and (not is_blot or is_rough(log_photo, around)))
+
+
+def skin_colours(log_photo: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each chosen pixel: has it the colour of flesh, of the palest skin, or of skin under a wrong white balance?
+
+    Blood makes skin of every tone redder than it is green. A photo without colour may show any skin.
+    """
+    colours = blur(log_photo, 1.5)[where]
+    red, green, blue = (colours[:, channel] for channel in (0, colours.shape[1] // 2, -1))
+    redness, yellowness = red - green, green - blue
+    is_grey_photo = np.ptp(colours, axis=1).mean() < 0.004 or np.std(log_photo[..., 0] - log_photo[..., -1]) < 0.004
+    pale = (redness > 0.03) & (yellowness < 0.2 + 3 * redness) | is_grey_photo
+    return pale & (redness > 0.12), pale, (redness > -0.2) & (np.abs(yellowness) < 0.3)
+
+
+def is_rough(log_photo: np.ndarray, where: np.ndarray) -> bool:
+    """Whether most of the chosen pixels have a coarser grain than skin. A few hairs or lines do not count."""
+    brightness = log_photo.mean(2)
+    grain = np.abs(brightness - cv2.medianBlur(brightness, 5))[where]
+    return bool(np.mean(grain > np.maximum(SKIN_GRAIN, NOISE * np.exp(-brightness[where]))) > 0.5)

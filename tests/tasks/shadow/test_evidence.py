@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+import torch
+
+import eda_cli
+from eda_cli.tasks.shadow.evidence import judge_patches
+from eda_cli.tasks.shadow.gain_map import in_logs
+from eda_cli.tasks.shadow.scenes import as_pixels, paving
+from eda_cli.tasks.shadow.skin import PIGMENTS, add_mark, draw_marked_skin, draw_patch, draw_skin
+from eda_cli.training.draws import blurred
+
+SHAPE = (256, 256)
+
+
+def judged(before, after):
+    """As if the network were certain that `before` is `after` in shadow."""
+    before, after = (as_pixels(photo).astype(np.float32) / 255 for photo in (before, after))
+    return judge_patches(before, (in_logs(after) - in_logs(before))[None])
+
+
+@pytest.mark.parametrize("kind", PIGMENTS)
+@pytest.mark.parametrize("is_grey", [False, True])
+def test_no_mark_on_any_skin_is_a_sure_shadow(kind, is_grey):
+    rng = np.random.default_rng(7)
+    for tone in np.linspace(0, 1, 6):
+        for centre in [(0, 0), (0.9, -0.3)]:
+            skin = draw_skin(rng, SHAPE, tone)
+            marked = add_mark(rng, skin, draw_patch(rng, SHAPE, centre, rng.uniform(0.2, 0.7)), kind)
+            sure, doubtful = judged(*(photo.mean(0, keepdim=True) if is_grey else photo for photo in (marked, skin)))
+            assert not sure.any()
+            assert doubtful.any()
+
+
+@pytest.mark.parametrize(("light_left", "is_sure"), [((0.45, 0.5, 0.55), True), ((0.6, 0.42, 0.33), False)])
+def test_a_patch_on_paving_is_a_shadow_unless_it_is_brown(light_left, is_sure):
+    rng = np.random.default_rng(0)
+    ground, patch = paving(rng, SHAPE), blurred(draw_patch(rng, SHAPE, (0, 0), 0.5), 1)
+    sure, _ = judged(torch.lerp(ground, ground * torch.tensor(light_left)[:, None, None], patch), ground)
+    assert sure.any() == is_sure
+
+
+@pytest.mark.parametrize(("seed", "tone", "kind"), [(6, 0.2, "blue naevus"), (84, 0.8, "tattoo"), (57, 1, "bruise")])
+def test_a_mark_is_left_alone_with_a_note(seed, tone, kind):
+    photo = as_pixels(draw_marked_skin(np.random.default_rng(seed), SHAPE, tone, kind))
+    result = eda_cli.shadow(photo)
+    assert np.array_equal(result.pixels, photo)
+    assert "a mask would remove it" in result.notes[-1]
