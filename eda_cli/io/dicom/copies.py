@@ -75,10 +75,12 @@ def _copies(series: Series, files: Files) -> Iterator[Copy]:
             return
     ranked = sorted(files, key=lambda instance: (-len(folders[instance.path.parent]), instance.number))
     kept = _first_of_equals(group_by(ranked, lambda each: (_exposure(files[each]), each.number)).values(), pixels)
-    # Under other numbers, equal pixels can also be the blank slices of a time series.
-    fewer = _first_of_equals(group_by(ranked, lambda each: _exposure(files[each])).values(), pixels)
-    if fewer != kept and _is_level([frame for instance in fewer for frame in files[instance]]):
-        kept = fewer
+    repeated = list(group_by(filter(kept.__contains__, ranked), lambda each: _exposure(files[each])).values())
+    fullest = max(repeated, key=len)  # if any position holds a renumbered copy, this one does
+    if len(_first_of_equals([fullest], pixels)) < len(fullest):
+        fewer = _first_of_equals(repeated, pixels)
+        # Equal pixels can also be the blank slices of a time series.
+        kept = fewer if _is_level([frame for instance in fewer for frame in files[instance]]) else kept
     frames = [frame for instance in files if instance in kept for frame in files[instance]]
     yield Copy(series, frames, [instance for instance in files if instance not in kept])
 

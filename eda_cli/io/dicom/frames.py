@@ -90,10 +90,16 @@ def frames_of(dataset: Dataset, instance: Instance, vendor: Vendor) -> list[Fram
         return _frames_of_volume(frame, groups)
     image_type = tags.terms(dataset, "ImageType")
     if "VFRAME" in image_type:
-        positions = [tags.numbers(tile, "ImagePositionPatient") for tile in vendor.values(Private.UIH_TILES)]
-        return _tiles(frame, positions, is_square=False)
+        slices = [
+            replace(
+                frame, position=tags.numbers(tile, "ImagePositionPatient"), clock=clock_of(Groups(tile)) or frame.clock
+            )
+            for tile in vendor.values(Private.UIH_TILES)
+        ]
+        return _tiles(frame, slices, is_square=False)
     if "MOSAIC" in image_type or vendor.values(Private.SIEMENS_TILES):
-        return _tiles(frame, _mosaic_positions(frame, dataset), is_square=True)
+        slices = [replace(frame, position=point) for point in _mosaic_positions(frame, dataset)]
+        return _tiles(frame, slices, is_square=True)
     return [frame]
 
 
@@ -156,18 +162,16 @@ def _frames_of_volume(first: Frame, groups: Groups) -> list[Frame]:
     ]
 
 
-def _tiles(sheet: Frame, positions: list[Point], is_square: bool) -> list[Frame]:
-    """The slices of a Siemens mosaic, which is square, or of a United Imaging grid."""
-    across = _tiles_across(len(positions))
-    down = across if is_square or not across else math.ceil(len(positions) / across)
-    if not positions or sheet.size[0] % down or sheet.size[1] % across:
+def _tiles(sheet: Frame, slices: list[Frame], is_square: bool) -> list[Frame]:
+    """Gives each slice its tile in a Siemens mosaic, which is square, or in a United Imaging grid."""
+    across = _tiles_across(len(slices))
+    down = across if is_square or not across else math.ceil(len(slices) / across)
+    if not slices or sheet.size[0] % down or sheet.size[1] % across:
         return [replace(sheet, problem="it is a mosaic that lacks the private tags to unpack it; export it with them")]
     rows, columns = size = sheet.size[0] // down, sheet.size[1] // across
     return [
-        replace(
-            sheet, corner=(index // across * rows, index % across * columns), size=size, position=point, number=None
-        )
-        for index, point in enumerate(positions)
+        replace(tile, corner=(index // across * rows, index % across * columns), size=size, number=None)
+        for index, tile in enumerate(slices)
     ]
 
 

@@ -26,6 +26,7 @@ SCAN_CLASSES = {
     uid.CTImageStorage: "CT",
     uid.EnhancedCTImageStorage: "CT",
     uid.LegacyConvertedEnhancedCTImageStorage: "CT",
+    uid.XRay3DCraniofacialImageStorage: "CT",
     uid.MRImageStorage: "MR",
     uid.EnhancedMRImageStorage: "MR",
     uid.LegacyConvertedEnhancedMRImageStorage: "MR",
@@ -194,7 +195,8 @@ def _extent(dataset: Dataset, vendor: Vendor, is_derived: bool) -> Extent:
         return Extent(files=files)
     is_slab = tags.text(dataset, "MRAcquisitionType") == "3D"  # of which GE counts the slices before interpolation
     positions = vendor.hint(Private.PHILIPS_POSITIONS) or (None if is_slab else vendor.hint(Private.GE_POSITIONS))
-    images, times = tags.hint(dataset, "ImagesInAcquisition"), tags.hint(dataset, "NumberOfTemporalPositions")
+    images = tags.hint(dataset, "ImagesInAcquisition") or tags.hint(dataset, "NumberOfSlices")
+    times = tags.hint(dataset, "NumberOfTemporalPositions")
     return Extent(int(images or 0), int(positions or 0), int(times or 0), files)
 
 

@@ -179,9 +179,12 @@ def _assemble(planes: Table) -> Stack:
     first = volumes[0]
     points, distances = np.array([frame.position for frame in first]), _distances(first)
     is_even = _is_even(points)
-    unordered = (
-        "the scanner's order of the volumes is lost, so they are sorted by b-value, inversion time or flip angle"
-    )
+    notes = [first[0].note] if first[0].note else []
+    if not is_in_order:
+        notes.append("the scanner's order of the volumes is lost; they are sorted by b-value, inversion or flip angle")
+    times = {frame.content.time_point or 0 for frame in frames}
+    if len(volumes) > 1 and len(times) > 1 and min(times) > 1:
+        notes.append(f"the series starts at time point {min(times):g}")
     return Stack(
         frames=[frame for volume in volumes for frame in volume],
         volumes=len(volumes),
@@ -189,7 +192,7 @@ def _assemble(planes: Table) -> Stack:
         no_affine=None if is_even else _describe_steps(distances),
         problem=None if is_even else _spacing_problem(distances, first),
         doubt=missing_volume(volumes),
-        notes=tuple(filter(None, (first[0].note, None if is_in_order else unordered))),
+        notes=tuple(notes),
     )
 
 

@@ -155,8 +155,8 @@ class Groups:
     @property
     def frame_type(self) -> Dataset:
         """The dataset that holds FrameType."""
-        is_ct = text(self.dataset, "Modality") == "CT"
-        return self["CTImageFrameTypeSequence" if is_ct else "MRImageFrameTypeSequence"]
+        found = (self[f"{kind}FrameTypeSequence"] for kind in ("MRImage", "CTImage", "XRay3D"))
+        return next((group for group in found if group is not self.dataset), self.dataset)
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """Sorting the frames that share each position into volumes: by what they show, and only then by counters."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 from typing import NamedTuple, get_args
 
@@ -64,7 +64,7 @@ def missing_volume(volumes: Table) -> str | None:
         steps = set(np.diff(values).tolist())
         if steps - {1} and (len(steps) > 1 or len(values) == 2):
             return f"{name} {next(before for before, after in pairwise(values) if after - before > 1) + 1:g} is missing"
-    echoes = Counter(content.echo_number for content in contents if not (content.kind or content.b_value))
+    echoes = Counter(content.echo_number for content in contents if not content.kind)
     if len(set(echoes.values())) > 1 and not any(content.b_value for content in contents):
         return f"one echo has {max(echoes.values())} volumes and another {min(echoes.values())}"
     if len({(content.time_point, content.diffusion_order) for content in contents}) > 1:
@@ -98,6 +98,7 @@ def _labels(planes: Table) -> dict[Frame, _Label]:
     """Measured values count by their rank at each position, since they can drift from slice to slice."""
     echoes = _ranks(planes, lambda content: (content.echo_time or 0,))
     b_values = _ranks(planes, lambda content: (content.b_value or 0,))
+    phases = _ranks(planes, lambda content: (content.phase or 0,))
     labels = {}
     for frame in echoes:
         content = frame.content
@@ -108,7 +109,7 @@ def _labels(planes: Table) -> dict[Frame, _Label]:
             content.echo_number or 0,
             content.time_point or 0,
             kind,
-            content.phase or 0,
+            phases[frame],
             content.diffusion_order or 0,
         )
         labels[frame] = _Label(place, (b_values[frame], content.gradient))
@@ -244,17 +245,19 @@ def _refuse_mixed(names: Iterable[str]) -> None:
         raise Unsortable(f"slices are missing, so that a volume would mix {name}; copy the whole series again")
 
 
-def _skipped_count(volumes: Sequence[list[Frame]]) -> str | None:
-    """A counter that runs regularly through three volumes or more, but for whole steps."""
+def _skipped_count(volumes: Table) -> str | None:
+    """A counter that runs regularly through the volumes, but for whole steps."""
     planes = [list(plane) for plane in zip(*volumes, strict=True)]
-    first = volumes[0][0].instance
-    counters = {"instance": _instance_numbers(planes)}
+    first, numbers = volumes[0][0].instance, _instance_numbers(planes)
+    counters = {"instance": numbers}
     if first.series.modality == "MR" and not first.is_derived:  # CT counts its monitoring scans too
         counters["acquisition"] = _acquisitions(planes)
+    has_hole = np.ptp(numbers) >= len(np.unique(numbers))
     for name, counts in counters.items():
-        if len(volumes) > 2 and _is_regular(counts):
+        if len(volumes) > 1 and _is_regular(counts):
             starts = np.sort(counts).min(axis=0)
-            steps = np.diff(starts) / np.diff(starts).min()
+            steps = np.diff(starts)
+            steps /= 1 if name == "acquisition" and len(steps) == 1 and has_hole else steps.min()
             if steps.max() > 1 and (steps % 1 == 0).all():
                 gap = int(steps.argmax())
                 return f"a volume is missing between the {name} numbers {starts[gap]:g} and {starts[gap + 1]:g}"

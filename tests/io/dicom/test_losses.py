@@ -5,6 +5,7 @@ import pytest
 from tests.builders import dicom_slices, dicom_volumes, load, only_source, private, ramp, save_dicom, write_dicom_series
 
 COUNTS = [
+    lambda dataset, count: setattr(dataset, "NumberOfSlices", count),
     lambda dataset, count: setattr(dataset, "ImagesInAcquisition", count),
     lambda dataset, count: private(dataset, 0x2001, "Philips Imaging DD 001", {0x18: ("SL", count)}),
     lambda dataset, count: private(dataset, 0x0021, "GEMS_RELA_01", {0x4F: ("SS", count)}),

@@ -317,6 +317,7 @@ def test_a_file_that_changes_after_discovery_is_an_error(tmp_path):
         ("MR", {"Modality": "PT"}, "modality PT"),
         *(("CT", {"RescaleType": unit}, None) for unit in ("Houndsfield Unit", "H.U.", "hu", "UNSPECIFIED", "US")),
         *(("CT", {"RescaleType": unit}, "not HU") for unit in ("mg/ml", "ED", "%", "100ug/cm3")),
+        ("CT", {"SOPClassUID": uid.XRay3DCraniofacialImageStorage}, None),
         ("MR", {"RescaleType": "normalized"}, None),
         ("MR", {"RescaleType": "ms"}, "quantitative"),
         ("MR", {"ImageType": ["ORIGINAL", "PRIMARY", "PERFUSION_FFE", "PERFUSION", "FFE"]}, "quantitative"),

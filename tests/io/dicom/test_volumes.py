@@ -206,3 +206,20 @@ def test_a_volume_missing_from_between_others_is_noticed(tmp_path, keyword, lost
     save_dicom(tmp_path, datasets)
     doubt = only_source(tmp_path).doubt
     assert "is missing" in doubt if lost else doubt is None
+
+
+def test_two_volumes_can_show_a_loss_between_or_before_them(tmp_path):
+    first, _, third = volumes_by(setting("AcquisitionNumber", (1, 2, 3)))
+    save_dicom(tmp_path / "between", first + third)
+    assert "acquisition numbers 1 and 3" in only_source(tmp_path / "between").doubt
+    save_dicom(tmp_path / "before", flat(volumes_by(setting("TemporalPositionIdentifier", (1, 2, 3)))[1:]))
+    assert load(tmp_path / "before").notes == ("the series starts at time point 2",)
+
+
+def test_a_real_united_imaging_series_is_ordered_by_the_times_of_its_tiles(shared, tmp_path):
+    source = only_source(shared / "data" / "files" / "dcm_mr_uih_dwi_grid" / "input")
+    datasets = [pydicom.dcmread(file) for file in source.files]
+    for dataset, number in zip(datasets, (3, 1, 2), strict=True):
+        dataset.InstanceNumber = number
+    save_dicom(tmp_path, datasets)
+    assert np.array_equal(load(tmp_path).voxels, io.read_image(source).voxels)
