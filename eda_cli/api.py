@@ -175,6 +175,10 @@ def _request(
 
 def _running(name: str, settings: Settings, **side_inputs: object) -> AbstractContextManager["Model"]:
     TASKS[name].check(settings, [role for role, value in side_inputs.items() if value is not None])
+    if settings.roi is not None:
+        raise EdaError(
+            "roi picks a structure from a file, and this mask is an array; use restore_file, or leave it out"
+        )
     return TASKS[name].running(settings)
 
 

@@ -40,6 +40,11 @@ _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
         lambda window: len(window) == 2 and math.isfinite(sum(window)) and window[1] > 0,
         "a level and a positive width",
     ),
+    "roi": (
+        lambda names: names if isinstance(names, str) else "\\".join(names),
+        lambda names: all(map(str.strip, names.split("\\"))),
+        "a structure's name",
+    ),
     "strength": (float, lambda share: 0 <= share <= 2, "from 0 to 2"),
 }
 
@@ -64,6 +69,8 @@ class Settings:
     """The level and width in HU that a picture's range of greys stands for."""
     strength: float = 1.0
     """The share of the correction to apply."""
+    roi: str | None = None
+    """The structure to take from a mask that is an RT Structure Set or a Segmentation. Backslashes separate several."""
 
     def __post_init__(self) -> None:
         for name, (convert, holds, rule) in _RULES.items():

@@ -18,6 +18,9 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that wer
 Series = Annotated[str | None, Option(metavar="NUMBER|UID|NAME", help="Restore only this DICOM series.")]
 TASK_SETTINGS = {
     "dtype": Annotated[str | None, Option(metavar="TYPE", help="The stored type, such as int16 or float32.")],
+    "roi": Annotated[
+        list[str] | None, Option(metavar="NAME", help="The structure in an RTSTRUCT or SEG mask. Repeat to join some.")
+    ],
     "threshold": Annotated[float | None, Option(metavar="HU", help="Take all from this value up for metal.")],
     "window": Annotated[
         tuple[float, float] | None, Option(metavar="LEVEL WIDTH", help="The HU that a PNG's range of greys stands for.")

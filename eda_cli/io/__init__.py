@@ -4,7 +4,7 @@ from eda_cli.io.discovery import cases_in, find_group, find_sources, group_slice
 from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, stem_of
 from eda_cli.io.guards import exists_already, reading, unwritable_part
 from eda_cli.io.images import check_writable, read_image, read_photo, voxel_count, write_image, write_photo
-from eda_cli.io.masks import read_mask, read_photo_mask
+from eda_cli.io.masks import read_mask, read_photo_mask, structure_file_at, structures_at
 from eda_cli.io.metadata import metadata_of
 from eda_cli.io.output import check_can_write, replace_file
 from eda_cli.io.records import (
@@ -55,6 +55,8 @@ __all__ = [
     "replace_file",
     "sidecar_of",
     "stem_of",
+    "structure_file_at",
+    "structures_at",
     "unwritable_part",
     "voxel_count",
     "voxels_match",

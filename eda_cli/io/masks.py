@@ -1,6 +1,7 @@
 """Reading masks, as people save them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +13,39 @@ from eda_cli.io.formats import PHOTO_FORMATS
 from eda_cli.io.images import read_image, read_photo
 from eda_cli.io.source import Header, Source
 
+if TYPE_CHECKING:
+    from eda_cli.io.dicom.structures import Structures
+
 _CUTOFF = 0.5
 """The share of a mask's strongest value below which a pixel is taken for compression noise or a soft edge."""
 
 
-def read_mask(path: Path, like: Image) -> np.ndarray:
+def structure_file_at(path: Path) -> Path | None:
+    """The RT Structure Set or Segmentation that `path` is, or that it holds among other DICOM files."""
+    sources = find_sources(path)
+    if {source.format for source in sources} != {"dicom"}:
+        return None
+    from eda_cli.io.dicom.structures import structure_file
+
+    return structure_file(path, sources)
+
+
+def structures_at(mask: Path | None, roi: str | None) -> "Structures | None":
+    """The structures that `roi` picks from a mask. None for any other kind of mask, which takes no `roi`."""
+    if file := mask and structure_file_at(mask):
+        from eda_cli.io.dicom.structures import Structures
+
+        return Structures.read(file, roi)
+    if roi is not None:
+        lack = f"{mask} is neither" if mask else "no mask was given"
+        raise EdaError(f"--roi picks from an RT Structure Set or a Segmentation, but {lack}; give one, or leave it out")
+    return None
+
+
+def read_mask(path: Path, like: Image, roi: str | None = None) -> np.ndarray:
     """A boolean mask on the 3-D grid of `like`."""
+    if structures := structures_at(path, roi):
+        return structures.mask_on(like)
     source = _only_source(path)
     if source.format in PHOTO_FORMATS:
         return _picture_onto_slice(read_photo_mask(path), like, path)

@@ -62,10 +62,12 @@ def read(source: Source) -> Image:
 
     if not isinstance(file.header, nib.Nifti1Header):
         note = "Analyze 7.5 does not record left and right; the orientation is assumed"
-        return Image(voxels, file.affine, notes=(note,), header=Header(source, voxels.shape, file.affine))
+        analyze = Header(source, voxels.shape, file.affine, is_placed=False)
+        return Image(voxels, file.affine, notes=(note,), header=analyze)
     unit = _MILLIMETRES.get(int(file.header["xyzt_units"]) % 8, 1.0)
     affine = np.diag([unit, unit, unit, 1]) @ file.affine
-    header = _NiftiHeader(source, voxels.shape, affine, file.header, scale)
+    is_placed = bool(file.header["qform_code"] or file.header["sform_code"])
+    header = _NiftiHeader(source, voxels.shape, affine, file.header, scale, is_placed=is_placed)
     return Image(voxels, affine, file.header.get_dim_info()[2], notes=_notes(file.header), header=header)
 
 

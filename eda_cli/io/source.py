@@ -82,6 +82,8 @@ class Header:
     affine: np.ndarray
     """The metadata holds for this shape and affine only."""
     seconds_per_volume: float | None = field(default=None, kw_only=True)
+    is_placed: bool = field(default=True, kw_only=True)
+    """False where the file gives no position in the patient, and the affine is made up."""
 
     @property
     def files(self) -> tuple[Path, ...]:

@@ -84,7 +84,7 @@ def _check_header(table: Path, number: int, names: list[str], required: Sequence
             if names.count(name) > 1:
                 raise _fault(table, number, f"there are two columns named {name}; keep one")
             continue
-        for absent in (column for column in optional if column not in names):
+        for absent in (column for column in optional if column not in names and len(column) > 3):  # "thyroid", "roi"
             if absent in name or sorted(absent) == sorted(name) or difflib.get_close_matches(name, [absent], 1, 0.8):
                 raise _fault(table, number, f"the column {name!r} is not known; name it {absent}, or remove it")
 

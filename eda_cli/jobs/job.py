@@ -10,7 +10,7 @@ from typing import Literal
 from eda_cli import catalog, io
 from eda_cli.io import Source
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import Companion, Task
+from eda_cli.tasks.task import MASK, Companion, Task
 
 AnyPath = str | PathLike[str]
 Status = Literal["done", "skipped", "failed", "planned"]
@@ -28,12 +28,14 @@ class Request:
     """By role: a file, or a folder for many."""
     series: str | None = None
 
-    def check(self) -> None:
+    def check(self, rows_give_masks: bool = False) -> None:
         """What would fail every job alike is the call's fault, and is said once."""
         self.task.check(self.settings, self.side_inputs)
         catalog.read_config(self.task.name, self.settings.model)
         for path in self.side_inputs.values():
             io.find_sources(path)
+        if not rows_give_masks and not self.task.takes_photos:
+            io.structures_at(self.side_inputs.get(MASK), self.settings.roi)
 
     def from_any_folder(self) -> "Request":
         """With absolute paths, for workers that have their own working directories."""
@@ -60,6 +62,8 @@ class Job:
     replaceable: tuple[Path, ...] = ()
     """The outputs that the user spelt out, where `overwrite` may also replace a file that eda did not write."""
     companion: Companion | None = None
+    roi: str | None = None
+    """From its row in a jobs file, in place of that of the settings."""
     accompany: Callable[["Job"], None] = _alone
     """Brings the files that belong beside the output up to date."""
 

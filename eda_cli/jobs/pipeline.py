@@ -171,8 +171,11 @@ def _identity_of(job: Job, settings: Settings) -> Record:
     if job.source.doubt:
         raise EdaError(f"{job.source.doubt}; copy the whole series again")
     config = catalog.read_config(job.task.name, settings.model)
-    chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings)}
+    chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings) if name != "roi"}
     companion, mask = job.companion, job.side_inputs.get(MASK)
+    structures = io.structures_at(mask, job.roi or settings.roi)
+    if structures and len(structures.names) > 1:
+        chosen["roi"] = structures.chosen  # by number, since a name may hold patient data
     return {
         "task": job.task.name,
         "model": {"name": config.name, "sha256": config.sha256},
@@ -180,7 +183,7 @@ def _identity_of(job: Job, settings: Settings) -> Record:
         | {name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()}
         | ({f"{companion.role}_sha256": io.hash_files(companion.source.files)} if companion else {}),
         "input_sha256": io.hash_files(job.source.files),
-        "mask_sha256": mask and io.hash_files(files_at(mask)),
+        "mask_sha256": mask and io.hash_files([structures.path] if structures else files_at(mask)),
     }
 
 
@@ -218,7 +221,7 @@ def _read_inputs(job: Job, settings: Settings) -> Inputs:
             check_mask_aspect(mask, photo.pixels)
         return Inputs(photo, mask)
     image = io.read_image(job.source, window=settings.window)
-    mask = io.read_mask(mask_path, image) if mask_path else None
+    mask = io.read_mask(mask_path, image, job.roi or settings.roi) if mask_path else None
     return Inputs(image, mask, (job.companion, io.read_image(job.companion.source)) if job.companion else None)
 
 

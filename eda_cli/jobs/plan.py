@@ -56,9 +56,9 @@ def plan_paths(request: Request, paths: Sequence[Path], output: Path) -> Plan:
 
 def plan_jobs_file(request: Request, path: Path) -> Plan:
     """A job for each row of a table of input, output, and any side inputs by their roles."""
-    request.check()
+    request.check(rows_give_masks=True)
     plan, roles, named = Plan(), [option.role for option in request.task.side_inputs], []
-    for row in read_table(path, ("input", "output"), roles):
+    for row in read_table(path, ("input", "output"), roles + ["roi"] * ("roi" in request.task.settings)):
         source, output = row.path("input"), row.path("output")
         found = [each.role for each in request.task.side_inputs if each.is_auto(row.cells.get(each.role), path.parent)]
         given = {role: row.path(role) for role in roles if role in row.cells and role not in found}
@@ -72,6 +72,7 @@ def plan_jobs_file(request: Request, path: Path) -> Plan:
         place = relative(job.output, path.parent)
         if not place.parts or ".." in place.parts:
             place = Path(real(job.output).name)
+        job = replace(job, roi=row.cells.get("roi"))
         plan.jobs.append(replace(job, side_outputs=_side_outputs(request, place), replaceable=()))
     plan.jobs = _with_companions(request, plan.jobs)
     _check_no_clash(plan.jobs, _files_among(named))

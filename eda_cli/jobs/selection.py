@@ -80,7 +80,7 @@ def _in_folder(request: Request, path: Path, output: Path, is_bids: bool) -> tup
     """The inputs, and the user's own images that lie in an output folder, which are neither read nor replaced."""
     places = [place for place in _places(request, output) if not real(path).is_relative_to(place)]
     scans = [option.role for option in request.task.side_inputs if option.is_scan]
-    sides = [real(side) for role, side in request.side_inputs.items() if role not in scans]
+    sides = [real(io.structure_file_at(at) or at) for role, at in request.side_inputs.items() if role not in scans]
     given = [side for side in sides if not real(path).is_relative_to(side)]
     sources, bystanders = [], []
     for folder in bids.subject_folders(path) if is_bids else [path]:

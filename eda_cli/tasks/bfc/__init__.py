@@ -37,7 +37,7 @@ class BiasTask(Task["Image"]):
     bids_label = "biascorr"
     takes = "MR magnitude images"
     modality = "MR"
-    settings = ("dtype",)
+    settings = ("roi", "dtype")
     side_inputs = (
         FileOption(MASK, "--mask", "Fit the field here only. All voxels are corrected."),
         FileOption(FIELD_FROM, "--field-from", "Fit the field to this scan in the same space.", is_scan=True),

@@ -29,7 +29,7 @@ class MetalTask(Task["Image"]):
     bids_label = "mar"
     takes = "CT scans in HU"
     modality = "CT"
-    settings = ("dtype", "threshold", "window")
+    settings = ("roi", "dtype", "threshold", "window")
     side_inputs = (
         FileOption(MASK, "--metal-mask", "The metal. Alone or with auto, find it.  [default: auto]", takes_auto=True),
     )
