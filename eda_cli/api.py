@@ -48,6 +48,9 @@ def bfc(
     other = image if given is None else _as_image(given, affine)
     if other.voxels.shape[:3] != image.voxels.shape[:3]:
         raise EdaError(f"the array that gives the field must have the shape {shape[:3]}, got {other.voxels.shape}")
+    TASKS["bfc"].check_values(image, settings)
+    if field_from is not None:
+        sharing.check_guide(other, "field_from", settings)
     index = sharing.volume_to_fit(other)
     if affine is None:
         guessed = affine_from_content(volume_at(other.voxels, index) if inside is None else inside)
@@ -75,6 +78,7 @@ def mar(
     image, shape = _as_image(hu, affine), np.shape(hu)
     if isinstance(metal_mask, str) and metal_mask == AUTO:
         metal_mask = None
+    TASKS["mar"].check_values(image, settings)
     if affine is None:
         check_shape_shows_slices(image.voxels)
     with _running("mar", settings, mask=metal_mask) as model:

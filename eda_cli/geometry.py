@@ -19,10 +19,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-def aligned(image: Image, name: str, like: Image, like_name: str) -> np.ndarray:
-    """The voxels of the 3-D `image`, in the axis order and directions of `like`. Another grid is refused."""
+def aligned(image: Image, name: str, like: Image, like_name: str, *, pad: bool = False) -> np.ndarray:
+    """The voxels of the 3-D `image`, in the axis order and directions of `like`. Another grid is refused.
+
+    With `pad`, the image may be a box within that grid, and the rest is zero.
+    """
     shape = like.voxels.shape[:3]
-    voxels = onto_grid(image.voxels, image.affine, shape, like.affine)
+    voxels = onto_grid(image.voxels, image.affine, shape, like.affine, pad=pad)
     if voxels is None:
         raise EdaError(
             f"{name} is on another grid: it has {describe_grid(image.voxels.shape, image.affine)}, "
@@ -31,18 +34,28 @@ def aligned(image: Image, name: str, like: Image, like_name: str) -> np.ndarray:
     return voxels
 
 
-def onto_grid(values: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], target: np.ndarray) -> np.ndarray | None:
-    """3-D `values`, transposed and flipped onto the grid (`shape`, `target`); None if they lie on another grid."""
+def onto_grid(
+    values: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], target: np.ndarray, *, pad: bool = False
+) -> np.ndarray | None:
+    """3-D `values`, transposed, flipped and perhaps padded onto the grid (`shape`, `target`); else None."""
     to_target = np.linalg.inv(target) @ affine
-    last = np.array(shape) - 1
-    corners = np.array(list(product((0, 1), repeat=3))) * last
     for order, flips in product(permutations(range(3)), product((False, True), repeat=3)):
-        if tuple(values.shape[axis] for axis in order) != tuple(shape):
+        sides = np.array(values.shape)[list(order)]
+        if (sides > shape).any() or not (pad or (sides == shape).all()):
             continue
-        own_corners = np.where(flips, last - corners, corners)[:, np.argsort(order)]
+        corners = np.array(list(product((0, 1), repeat=3))) * (sides - 1)
+        own_corners = np.where(flips, sides - 1 - corners, corners)[:, np.argsort(order)]
         landed = own_corners @ to_target[:3, :3].T + to_target[:3, 3]
-        if np.abs(landed - corners).max() <= GRID_TOLERANCE:
-            return np.flip(values.transpose(order), tuple(np.flatnonzero(flips)))
+        before = np.rint(landed[0]).astype(int)
+        after = np.array(shape) - sides - before
+        if np.abs(landed - before - corners).max() > GRID_TOLERANCE or min(*before, *after) < 0:
+            continue
+        turned = np.flip(values.transpose(order), tuple(np.flatnonzero(flips)))
+        if (sides == shape).all():
+            return turned
+        # An array that was resized or cropped, and then saved with the scan's header, starts in the scan's corner.
+        is_misplaced = np.count_nonzero(after) > 1 and not np.rint(to_target[:3, 3]).any()
+        return None if is_misplaced else np.pad(turned, list(zip(before, after, strict=True)))
     return None
 
 

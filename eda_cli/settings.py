@@ -15,7 +15,7 @@ MOST_THREADS = 1024
 LOWEST_METAL_HU = 500
 PRECISIONS = ("auto", "float32", "bfloat16")
 DTYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64")
-COMMON = ("steps", "model", "device", "precision", "threads")
+COMMON = ("steps", "model", "device", "precision", "threads", "force")
 """The settings of every task. Each task says which of the others it takes."""
 
 
@@ -46,6 +46,7 @@ _RULES: dict[str, tuple[Callable[[Any], Any], Callable[[Any], bool], str]] = {
         "a structure's name",
     ),
     "strength": (float, lambda share: 0 <= share <= 2, "from 0 to 2"),
+    "force": ({False: False, True: True}.get, lambda force: force is not None, "True or False"),
 }
 
 
@@ -71,6 +72,8 @@ class Settings:
     """The share of the correction to apply."""
     roi: str | None = None
     """The structure to take from a mask that is an RT Structure Set or a Segmentation. Backslashes separate several."""
+    force: bool = False
+    """Restore an image even if its name, header or values suggest another kind. It never changes a result."""
 
     def __post_init__(self) -> None:
         for name, (convert, holds, rule) in _RULES.items():

@@ -12,6 +12,7 @@ from eda_cli.cli.options import Common
 from eda_cli.errors import EdaError
 
 PIPE_CLOSED = 141  # what a shell reports for SIGPIPE
+NAMED = 3
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -33,11 +34,21 @@ def say(line: str) -> None:
 def emit(line: str) -> None:
     """A result, on stdout. A reader that has gone stops the run, as it stops any Unix program."""
     try:
-        print(printable(line), flush=True)
+        encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows has few letters
+        print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
     except BrokenPipeError as error:
         raise SystemExit(PIPE_CLOSED) from error
     except OSError as error:
         raise EdaError(f"cannot write to stdout: {error.strerror}; send it somewhere else") from error
+
+
+def ignored_line(ignored: dict[str, list[Path]], most: int | None = NAMED) -> str:
+    """The count for each reason, with the first few paths."""
+    parts = []
+    for reason, paths in ignored.items():
+        named = [str(path) for path in paths[:most]]
+        parts.append(f"{len(paths)} {reason} ({', '.join(named)}{', ...' * (len(named) < len(paths))})")
+    return f"ignored: {'; '.join(parts)}"
 
 
 def progress_bar(total: int) -> "Progress":
@@ -80,6 +91,11 @@ class Display:
         """Progress within one job."""
         self.under_way[job.output] = done / total
         self._move_bar()
+
+    def mention(self, ignored: dict[str, list[Path]]) -> None:
+        """One line for all that is no input."""
+        if ignored and not self.options.quiet:
+            say(ignored_line(ignored, None if self.options.verbose else NAMED))
 
     def show(self, outcome: "Outcome") -> None:
         self.counts[outcome.status] += 1

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from eda_cli.cli.display import printable
+from eda_cli.cli.display import emit, ignored_line
 from eda_cli.errors import EdaError
 
 if TYPE_CHECKING:
@@ -21,19 +21,29 @@ def info(
     path: Annotated[Path, typer.Argument(help="An image, a DICOMDIR, a folder, or an output's .eda.json.")],
     json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show the series in a folder, an image's geometry, or an output's record and whether it still matches."""
-    from eda_cli.io import find_sources
+    """Show the series in a folder, an image's geometry, or an output's record and whether it still matches.
+
+    The exit status is 1 if an output is damaged, or its voxels do not match its record.
+    """
+    from eda_cli.io import survey
 
     if path.name.endswith(".eda.json"):
         path = path.with_name(path.name.removesuffix(".eda.json"))
-    sources = find_sources(path)
+    found = survey(path)
+    sources = found.sources + found.foreign
     if not sources:
         raise EdaError(f"{path} holds no image that eda reads; check the path")
-    entries = [_describe(source, is_alone=len(sources) == 1) for source in sources]
+    entries = [_describe(source, is_alone=[source] == found.sources) for source in sources]
+    ignored = {reason: paths for reason, paths in (("no image", found.no_images), ("hidden", found.hidden)) if paths}
     if json:
-        typer.echo(dumps({"images": entries}, indent=2))
+        typer.echo(dumps({"images": entries, "ignored": list(map(str, found.no_images + found.hidden))}, indent=2))
     else:
-        typer.echo("\n\n".join("\n".join(map(printable, _lines(entry))) for entry in entries))
+        blocks = [list(_lines(entry)) for entry in entries] + ([[ignored_line(ignored)]] if ignored else [])
+        for line in [line for block in blocks for line in ("", *block)][1:]:
+            emit(line)
+    for source, entry in zip(sources, entries, strict=True):
+        if entry.get("voxels_match") is False or (source.is_output and entry["problem"]):
+            raise typer.Exit(1)
 
 
 def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
@@ -52,7 +62,7 @@ def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
         if source.is_series and source.stack and not source.stack.problem:
             entry |= _geometry(source.stack.shape, source.stack.affine)
         # Listing a folder of a thousand scans should not decode them all.
-        if source.is_output or (is_alone and not (source.is_series and source.unsuitable)):
+        if _has_record(source) or (is_alone and not (source.is_series and source.unsuitable)):
             entry |= _contents(source)
     except EdaError as error:
         if is_alone:
@@ -61,10 +71,19 @@ def _describe(source: "Source", is_alone: bool) -> dict[str, Any]:
     return entry
 
 
+def _has_record(source: "Source") -> bool:
+    """Beside it or inside it."""
+    from eda_cli import io
+
+    if source.is_output or source.problem or source.format in ("dicom", io.FOREIGN):
+        return source.is_output
+    return io.embedded_record(source) is not None
+
+
 def _contents(source: "Source") -> dict[str, Any]:
     from eda_cli import io
 
-    if source.is_photo:
+    if io.holds_photo(source):
         photo = io.read_photo(source)
         rows, columns, channels = photo.pixels.shape
         contents = {"width": columns, "height": rows, "channels": channels, "alpha": photo.alpha is not None}

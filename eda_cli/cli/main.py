@@ -19,6 +19,7 @@ from eda_cli.cli.restoring import command_for, parser_for
 from eda_cli.cli.simulate import simulate
 from eda_cli.cli.train import train
 from eda_cli.errors import EdaError
+from eda_cli.switches import quiet_libraries
 from eda_cli.tasks import TASKS
 from eda_cli.version import __version__
 
@@ -92,7 +93,8 @@ def run() -> NoReturn:
     if os.access(HUGE_PAGES, os.R_OK):  # torch's tensors then fault in far fewer pages
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None after >&-
-    status = main(sys.argv[1:])
+    with quiet_libraries:
+        status = main(sys.argv[1:])
     try:
         sys.stdout.flush()
     except OSError:

@@ -40,6 +40,7 @@ class Common:
     ] = None
     series: Series = None
     overwrite: Overwrite = False
+    force: Annotated[bool, Option("--force", help="Also restore what looks like another kind of image.")] = False
     steps: Annotated[int | None, Option(metavar="N", help="Sampler steps.  [default: the model's]")] = DEFAULTS.steps
     model: Annotated[Path | None, Option(metavar="DIR", help="A model that `eda train` wrote.")] = DEFAULTS.model
     device: Device = DEFAULTS.device

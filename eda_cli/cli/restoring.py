@@ -107,6 +107,7 @@ def _restore(common: Common, request: Request, outcomes: list[Outcome]) -> None:
         rehearse_plan(plan, runner) if common.dry_run else run_plan(plan, runner, common.scheduler, display.advance)
     )
     with display, closing(running):
+        display.mention(plan.ignored)
         for outcome in running:
             outcomes.append(outcome)
             display.show(outcome)

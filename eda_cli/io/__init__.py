@@ -1,9 +1,10 @@
 """Files in and out. Importing this is cheap: a format's library loads when that format is first used."""
 
-from eda_cli.io.discovery import cases_in, find_group, find_sources, group_slices
-from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, stem_of
+from eda_cli.io.discovery import Survey, cases_in, find_group, find_sources, group_slices, survey
+from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by, format_of, output_name, stem_of
 from eda_cli.io.guards import exists_already, reading, unwritable_part
-from eda_cli.io.images import check_writable, read_image, read_photo, voxel_count, write_image, write_photo
+from eda_cli.io.images import check_writable, holds_photo, read_image, read_photo, voxel_count, write_image, write_photo
+from eda_cli.io.kinds import is_guess
 from eda_cli.io.masks import read_mask, read_photo_mask, structure_file_at, structures_at
 from eda_cli.io.metadata import metadata_of
 from eda_cli.io.output import check_can_write, replace_file
@@ -21,15 +22,18 @@ from eda_cli.io.records import (
     sidecar_of,
     voxels_match,
 )
-from eda_cli.io.source import UNREADABLE, Source
+from eda_cli.io.source import FOREIGN, UNREADABLE, Source
 
 __all__ = [
+    "FOREIGN",
     "PHOTO_FORMATS",
     "UNREADABLE",
     "VOXELS_KEY",
     "Source",
+    "Survey",
     "cases_in",
     "check_can_write",
+    "check_output_name",
     "check_writable",
     "embedded_record",
     "existing_record",
@@ -44,8 +48,11 @@ __all__ = [
     "hash_files",
     "hash_photo",
     "hash_voxels",
+    "holds_photo",
+    "is_guess",
     "is_occupied",
     "metadata_of",
+    "output_name",
     "read_image",
     "read_mask",
     "read_photo",
@@ -57,6 +64,7 @@ __all__ = [
     "stem_of",
     "structure_file_at",
     "structures_at",
+    "survey",
     "unwritable_part",
     "voxel_count",
     "voxels_match",

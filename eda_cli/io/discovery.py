@@ -4,62 +4,100 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from eda_cli.errors import EdaError
-from eda_cli.io import kinds
-from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, suffix_of
+from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.io import kinds, names
+from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, foreign_kind, format_of, is_document, stem_of, suffix_of
 from eda_cli.io.guards import reading
+from eda_cli.io.metadata import metadata_of
 from eda_cli.io.records import sidecar_of
-from eda_cli.io.source import UNREADABLE, Source
+from eda_cli.io.signatures import Content, content_of, nifti_facts
+from eda_cli.io.source import FOREIGN, UNREADABLE, Source
 
 _TEMPORARY = (".part", ".tmp", ".crdownload", "~")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
+_NOTHING = Content(None, None, b"")
 
 ROLES = ("input", "truth", "mask", "field")
 ROLE = re.compile(rf"(?P<case>.*?)(?:_(?P<role>{'|'.join(ROLES)}))?", re.DOTALL)
 
 
+@dataclass
+class Survey:
+    """All that lies under a path."""
+
+    sources: list[Source] = field(default_factory=list)
+    foreign: list[Source] = field(default_factory=list)
+    """Images and archives that eda does not read. Each says what it is as its `unsuitable`."""
+    no_images: list[Path] = field(default_factory=list)
+    hidden: list[Path] = field(default_factory=list)
+    """Files and folders that were not looked into."""
+
+
 def find_sources(path: Path) -> list[Source]:
     """The images in a file, a DICOMDIR or a folder tree, in a fixed order."""
+    return survey(path).sources
+
+
+def survey(path: Path) -> Survey:
+    """The images under a path, and the rest. A named file that is no image that eda reads is an error."""
     with reading(path):
         if path.is_dir():
-            return _find_in_tree(path)
+            return _survey_tree(path)
         if not path.exists():
             raise EdaError(f"{path} does not exist; check the path")
         if not path.is_file():
             raise EdaError(f"{path} is not a regular file; save the image to a file first")
-        if is_dicom(path):
+        content = content_of(path)
+        if _holds_dicom(path, content):
             from eda_cli.io import dicom
 
-            return dicom.sources_of_file(path)
-        if format_of(path):
-            return [_file_source(path)]
-    raise EdaError(f"{path} is no image that eda reads; give DICOM, NIfTI, MGZ, NRRD, MetaImage, PNG, JPEG or TIFF")
+            return Survey(dicom.sources_of_file(path))
+        source = _other_source(path, content)
+    if source is None:
+        raise EdaError(f"{path} is no image that eda reads; give DICOM, NIfTI, MGZ, NRRD, MetaImage or a photo")
+    if source.format == FOREIGN:
+        raise UnsuitableError(f"{path} is {source.unsuitable}")
+    return Survey([source])
 
 
-def _find_in_tree(root: Path) -> list[Source]:
+def _survey_tree(root: Path) -> Survey:
+    found = Survey()
     sources: dict[Path, Source] = {}
     dicom_files, other_files = [], []
-    for path in _walk(root, set()):
-        if isinstance(path, Source):
-            sources[path.path] = path
-        elif is_dicom(path):
+    for path in _walk(root, set(), found):
+        content, problem = _NOTHING, None
+        try:
+            with reading(path):
+                content = content_of(path)
+        except EdaError as error:
+            problem = str(error)
+        if _holds_dicom(path, content):
             dicom_files.append(path)
-        elif format_of(path) and not path.name.endswith(_TEMPORARY):
-            source = _file_source(path)
+            continue
+        source = _other_source(path, content)
+        if problem and not source and not is_document(path):
+            source = _unreadable(path, problem)
+        if source:
             sources.setdefault(source.files[0], source)
-            if source.problem:  # an .img without its .hdr may be a DICOM slice that has lost its first bytes
-                other_files.append(path)
         else:
-            other_files.append(path)
-    # The data of a detached header may itself have an image's extension.
-    data_files = {file for source in sources.values() if source.format != "nifti" for file in source.files[1:]}
-    found = [source for source in sources.values() if source.path not in data_files]
+            found.no_images.append(path)
+        if not source or source.problem or source.format == FOREIGN or path.suffix.lower() in _DICOM_SUFFIXES:
+            other_files.append(path)  # it may be what is left of a slice
+    # The data of a detached header may have any name.
+    data_files = {file for source in sources.values() for file in source.files[1:] if source.format != "nifti"}
+    found.no_images = [path for path in found.no_images if path not in data_files]
+    for source in sources.values():
+        if source.path not in data_files:
+            (found.foreign if source.format == FOREIGN else found.sources).append(source)
     if dicom_files:
-        found += _dicom_sources(dicom_files, other_files)
-    return sorted(found, key=lambda source: (source.path, source.name))
+        found.sources += _dicom_sources(dicom_files, other_files)
+    found.sources.sort(key=lambda source: (source.path, source.name))
+    return found
 
 
 def _dicom_sources(dicom_files: list[Path], other_files: list[Path]) -> list[Source]:
@@ -68,67 +106,116 @@ def _dicom_sources(dicom_files: list[Path], other_files: list[Path]) -> list[Sou
     return dicom.sources_of_files(dicom_files, other_files)
 
 
-def _walk(folder: Path, ancestors: set[Path]) -> Iterator[Path | Source]:
-    """The files, and a failed source for each subfolder that cannot be listed."""
+def _walk(folder: Path, ancestors: set[Path], found: Survey) -> Iterator[Path]:
+    """The files to look into. All else goes straight into `found`."""
     real = folder.resolve()
     if real in ancestors:  # a link back up the tree
         return
     for name in sorted(entry.name for entry in os.scandir(folder)):
         path = folder / name
-        if name.startswith(".") or name in _SYSTEM_FOLDERS:
-            continue
         try:
             with reading(path):
-                if path.is_dir():
-                    yield from _walk(path, ancestors | {real})
+                if name.startswith(".") or name in _SYSTEM_FOLDERS:
+                    found.hidden.append(path)
+                elif path.is_dir():
+                    yield from _walk(path, ancestors | {real}, found)
                 elif path.is_file() or not path.exists():  # a dangling link is an image that is missing
                     yield path
+                else:
+                    found.no_images.append(path)
         except EdaError as error:
-            yield Source(path, (path,), UNREADABLE, "", name, problem=str(error))
+            found.sources.append(_unreadable(path, str(error)))
+
+
+def _unreadable(path: Path, problem: str) -> Source:
+    return Source(path, (path,), UNREADABLE, "", path.name, problem=problem)
 
 
 def is_dicom(path: Path) -> bool:
     """By content, since DICOM files have any name; and by name, so that a damaged one is noticed."""
+    content = _NOTHING
+    with suppress(OSError):
+        content = content_of(path)
+    return _holds_dicom(path, content)
+
+
+def _holds_dicom(path: Path, content: Content) -> bool:
+    by_name = path.suffix.lower() in _DICOM_SUFFIXES and not (content.format or content.foreign)
+    return (by_name or content.format == "dicom") and not path.name.endswith(_TEMPORARY)
+
+
+def _other_source(path: Path, content: Content) -> Source | None:
+    """What a file that is not DICOM stands for. None if it is no image."""
+    named, files = format_of(path), files_named_by(path)
     if path.name.endswith(_TEMPORARY):
-        return False
-    if path.suffix.lower() in _DICOM_SUFFIXES:
-        return True
+        is_image = content.format or format_of(Path(path.stem)) or format_of(Path(path.name[:-1]))
+        return (
+            _foreign(path, "an unfinished or temporary file; finish its transfer, or rename it") if is_image else None
+        )
+    if named is None:
+        if kind := foreign_kind(path) or (None if is_document(path) else content.foreign):
+            return _foreign(path, _not_read(kind))
+        misnamed = f"a {content.format} image, but is not named like one; give it its extension"
+        return _foreign(path, misnamed) if content.format else None
+    if named == "nifti" and len(files) == 2 and all(map(os.path.lexists, files)) and path != files[0]:
+        content = _NOTHING  # bare voxels can start like anything, so the header speaks for both
+        with suppress(OSError):
+            content = content_of(files[0])
+    if content.foreign:
+        if named == "nifti" and len(files) == 2:  # other formats use these extensions too
+            return _foreign(path, _not_read(content.foreign))
+        source = _unreadable(path, f"despite its name, {path} is {_not_read(content.foreign)}")
+        return source if named == "dicom" else replace(source, format=named)
+    is_pair = named == "nifti" and len(files) == 2 and (not content.format or all(map(os.path.lexists, files)))
+    format = named if is_pair else content.format or named
+    source = Source(path, files if is_pair else (path,), format, suffix_of(path), path.name)
     try:
-        with path.open("rb") as file:
-            start = file.read(132)
-    except OSError:
-        return False
-    # Old files have no preamble, and start with a low element of group 2 or 8.
-    is_bare = start[:2] in (b"\x02\x00", b"\x08\x00") and start[3:4] == b"\x00" and b"1.2.840.10008" in start
-    return start[128:] == b"DICM" or is_bare
-
-
-def _file_source(path: Path) -> Source:
-    format = str(format_of(path))
-    files, problem = files_named_by(path), None
-    modality, unsuitable = (None, None) if format in PHOTO_FORMATS else kinds.classify(path)
-    try:
-        with reading(path):
-            if format in ("nrrd", "metaimage"):
-                from eda_cli.io import metaimage, nrrd
-
-                header = (nrrd if format == "nrrd" else metaimage).text_header(path)
-                files, modality = (path, *header.data_files), modality or header.modality
+        if format not in PHOTO_FORMATS:
+            source = _with_what_its_name_says(source, content)
+            source = _with_what_its_headers_say(source, content)
     except EdaError as error:
-        problem = str(error)
-    if missing := [file for file in files if not file.is_file()]:
-        problem = problem or f"{missing[0]} is missing; put it back, or export the image again"
-    return Source(
-        path=path,
-        files=files,
-        format=format,
-        suffix=suffix_of(path),
-        name=path.name,
-        modality=modality,
-        unsuitable=unsuitable,
-        problem=problem,
-        is_output=any(os.path.lexists(sidecar_of(file)) for file in files),
+        source = replace(source, problem=str(error))
+    if missing := [file for file in source.files if not os.path.exists(file)]:  # noqa: PTH110  (it never raises)
+        source = replace(source, problem=source.problem or f"{missing[0]} is missing; put it back, or export it again")
+    return replace(source, is_output=any(os.path.lexists(sidecar_of(file)) for file in source.files))
+
+
+def _foreign(path: Path, what: str) -> Source:
+    return Source(path, (path,), FOREIGN, "", path.name, unsuitable=what)
+
+
+def _not_read(kind: str) -> str:
+    remedy = (
+        "unpack" if kind.startswith(("an archive", "a compressed")) else "fetch" if "pointer" in kind else "convert"
     )
+    return f"{kind}, which eda does not read; {remedy} it first"
+
+
+def _with_what_its_name_says(source: Source, content: Content) -> Source:
+    stem, (_, bits) = stem_of(source.path), nifti_facts(content.head)
+    return replace(source, modality=names.modality_named(stem), unsuitable=names.kind_named(stem, bits == 8))
+
+
+def _with_what_its_headers_say(source: Source, content: Content) -> Source:
+    """Its own header, and its JSON metadata."""
+    in_header = None
+    if source.format in ("nrrd", "metaimage"):
+        from eda_cli.io import metaimage, nrrd
+
+        with reading(source.path):
+            header = (nrrd if source.format == "nrrd" else metaimage).text_header(source.path)
+            source, in_header = replace(source, files=(source.path, *header.data_files)), header.modality
+    metadata = metadata_of(source.path)
+    stated, image_type = str(metadata.get("Modality") or "").upper(), metadata.get("ImageType")
+    modality = {"MRI": "MR", "PET": "PT"}.get(stated, stated) or source.modality or in_header
+    terms = image_type if isinstance(image_type, list) else str(image_type or "").split("\\")
+    unsuitable = (
+        source.unsuitable
+        or kinds.by_intent(nifti_facts(content.head)[0])
+        or kinds.by_modality(modality)
+        or kinds.by_image_type([str(term).upper() for term in terms], modality)
+    )
+    return replace(source, modality=modality, unsuitable=unsuitable)
 
 
 def group_slices(paths: Sequence[Path]) -> list[list[Path]]:
@@ -141,7 +228,8 @@ def group_slices(paths: Sequence[Path]) -> list[list[Path]]:
 
 def find_group(group: list[Path]) -> list[Source]:
     """The images in one of the groups that `group_slices` gives."""
-    return find_sources(group[0]) if len(group) == 1 else _dicom_sources(group, [])
+    with reading(group[0]):
+        return find_sources(group[0]) if len(group) == 1 else _dicom_sources(group, [])
 
 
 def cases_in(folder: Path) -> dict[str, dict[str, Source]]:

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from eda_cli.errors import EdaError
+from eda_cli.switches import quiet_libraries
 
 MAX_VOXELS = 2**33
 MAX_PIXELS = 2**29
@@ -61,7 +62,8 @@ def exists_already(path: Path, detail: str = "") -> EdaError:
 def reading(path: Path) -> Iterator[None]:
     """Turns whatever goes wrong meanwhile into a one-line error about `path`."""
     try:
-        yield
+        with quiet_libraries:
+            yield
     except EdaError:
         raise
     except MemoryError as error:
@@ -77,7 +79,8 @@ def reading(path: Path) -> Iterator[None]:
 def writing(path: Path) -> Iterator[None]:
     """Turns the system's errors into one-line errors about `path`."""
     try:
-        yield
+        with quiet_libraries:
+            yield
     except OSError as error:
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "free some space, or choose another output" if is_full else "choose another output"

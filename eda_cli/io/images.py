@@ -1,6 +1,7 @@
 """Reading and writing an image, whatever its format, and refusing early what cannot be written."""
 
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,16 @@ from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import is_invertible
 from eda_cli.image import Image, Photo
 from eda_cli.io.discovery import find_sources
-from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, format_of, rival_headers, scan_module
+from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by, format_of, rival_headers, scan_module
 from eda_cli.io.guards import damaged, reading, unwritable_part, writing
 from eda_cli.io.output import publishing
 from eda_cli.io.records import output_files, sidecar_of
 from eda_cli.io.source import Header, Source
 from eda_cli.io.values import check_dtype
 from eda_cli.provenance import Record
+
+_LONGEST_NAME = 255
+"""Bytes, on most file systems."""
 
 
 def read_image(source: Source, *, window: tuple[float, float] | None = None) -> Image:
@@ -42,7 +46,7 @@ def read_photo(source: Source) -> Photo:
     from eda_cli.io import picture
 
     if not source.is_photo:
-        raise UnsuitableError(f"{source.path} is a {source.format} scan, not a photo; give a PNG, JPEG or TIFF file")
+        raise UnsuitableError(f"{source.path} is a {source.format} scan, not a photo; give one such as a PNG or JPEG")
     if source.problem:
         raise EdaError(source.problem)
     with reading(source.path):
@@ -51,6 +55,16 @@ def read_photo(source: Source) -> Photo:
 
             return photo.read(source)
         return picture.read(source.path)
+
+
+def holds_photo(source: Source) -> bool:
+    """Whether it is a picture, and not a TIFF that can only be read as a scan."""
+    if source.format != "tiff" or source.problem:
+        return source.is_photo
+    from eda_cli.io import picture_slice
+
+    with reading(source.path):
+        return picture_slice.stack_shape(source) is None
 
 
 def voxel_count(source: Source) -> int:
@@ -64,9 +78,9 @@ def voxel_count(source: Source) -> int:
 def check_writable(like: Source, destination: Path, dtype: str | None) -> None:
     """Refuses, before any computing, a destination that cannot take the result of `like`."""
     _check_format(like, destination, dtype)
-    if format_of(destination) in PHOTO_FORMATS and not like.is_photo and not like.problem:
+    if format_of(destination) in PHOTO_FORMATS and not holds_photo(like) and not like.problem:
         with reading(like.path):
-            _check_single_slice(scan_module(like.format).shape(like), destination)
+            _check_single_slice(scan_module(like.format).shape(like), like, destination)
     _check_place(destination, like.files)
 
 
@@ -87,7 +101,7 @@ def write_image(
     format = format_of(destination) or "dicom"
     _check_format(header.source if header else None, destination, dtype)
     if format in PHOTO_FORMATS:
-        _check_single_slice(image.voxels.shape, destination)
+        _check_single_slice(image.voxels.shape, header.source if header else None, destination)
     _check_place(destination, inputs)
     with publishing(destination, len(inputs), record, overwrite) as output:
         output.dtype, output.description = dtype, description
@@ -133,7 +147,10 @@ def _check_format(like: Source | None, destination: Path, dtype: str | None) -> 
         raise EdaError(f"cannot write {destination}: {stack.no_affine}; write DICOM by giving a folder")
 
 
-def _check_single_slice(shape: tuple[int, ...], destination: Path) -> None:
+def _check_single_slice(shape: tuple[int, ...], like: Source | None, destination: Path) -> None:
+    """A TIFF could hold any other volume too, but not its position and orientation."""
+    if like and like.format == format_of(destination) == "tiff":
+        return
     if sum(size > 1 for size in shape[:3]) > 2 or any(size > 1 for size in shape[3:]):
         size = "x".join(map(str, shape))
         raise EdaError(f"{destination} can hold one slice, not {size} voxels; choose a name like .nii.gz")
@@ -141,6 +158,7 @@ def _check_single_slice(shape: tuple[int, ...], destination: Path) -> None:
 
 def _check_place(destination: Path, inputs: tuple[Path, ...]) -> None:
     with writing(destination):
+        _check_name(destination)
         is_folder = format_of(destination) is None
         if destination.exists() and destination.is_dir() != is_folder:
             found, wanted = ("file", "folder") if is_folder else ("folder", "file")
@@ -153,6 +171,17 @@ def _check_place(destination: Path, inputs: tuple[Path, ...]) -> None:
         for place in (beside, destination) if destination.is_dir() else (beside,):
             if folder := unwritable_part(place):
                 raise EdaError(f"cannot write {destination}: {folder} is not a writable folder; choose another output")
+
+
+def _check_name(destination: Path) -> None:
+    check_output_name(destination)
+    if len(os.fsencode(sidecar_of(destination).name)) > _LONGEST_NAME:
+        raise EdaError(f"cannot write {destination}: with .eda.json added, its name is too long; choose a shorter one")
+    is_detached = format_of(destination) in ("nrrd", "metaimage") and len(files_named_by(destination)) > 1
+    if is_detached and any(character in destination.name for character in "\r\n"):
+        raise EdaError(
+            f"cannot write {destination}: a header cannot name a file with a line break; choose another name"
+        )
 
 
 def _check_data_file_is_free(destination: Path) -> None:

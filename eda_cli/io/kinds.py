@@ -1,11 +1,6 @@
-"""Kinds of image that no command should restore, by their DICOM terms, BIDS names and JSON sidecars."""
+"""Kinds of image that no command should restore, by their DICOM terms and NIfTI intents."""
 
-import json
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
-from eda_cli.io.formats import stem_of
 
 LOCALIZER = "a localizer"
 PHASE = "a phase image"
@@ -14,6 +9,7 @@ FIELD_MAP = "a field map"
 MAP = "a quantitative map"
 MASK = "a mask or segmentation"
 RENDERING = "a projection or screen capture"
+OTHER_MODALITY = "neither MR nor CT"
 
 _MAP_TERMS = """ADC EADC FA EXP ADC_MAP DIFFUSION_MAP DIFFUSION_ANISO DIFFUSION_ISO ATTNTD TENSOR COLFA
     T1_MAP T2_MAP T2_STAR_MAP R1_MAP R2_MAP R2_STAR_MAP T1MAP T2MAP T2STAR_MAP T1RHO_MAP DENSITY_MAP VELOCITY_MAP
@@ -34,26 +30,10 @@ _BY_TERM = {
 _MAP_IF_DERIVED = {"PERFUSION", "QUANTITY"}
 _MAP_AFTER_THIRD = {"T1", "T2", "T2_STAR", "R2", "R2_STAR", "RHO", "PERFUSION"}
 
-_MAPS = """adc t1map t2map t2starmap r1map r2map r2starmap pdmap mtrmap mtsat mtvmap mwfmap chimap s0map m0map
-    t1rho tb1map rb1map cbf cbv"""
-_BY_SUFFIX = {
-    **dict.fromkeys(_MAPS.split(), MAP),
-    **dict.fromkeys(["phase", "phase1", "phase2", "phasediff", "ph"], PHASE),
-    **dict.fromkeys(["fieldmap", "fieldmaphz"], FIELD_MAP),
-    **dict.fromkeys(["mask", "dseg", "probseg"], MASK),
+_BY_INTENT = {
+    **dict.fromkeys([*range(2, 25), 1001, 1004, 1005, 1006, *range(2006, 2019)], MAP),  # statistics, tensors and warps
+    **dict.fromkeys([1002, 1003], MASK),
 }
-# These mean something else, or nothing, outside a BIDS name.
-_BY_STRICT_SUFFIX = {
-    **dict.fromkeys(["fa", "colfa", "expadc", "md", "dwimap", "unit1"], MAP),
-    **dict.fromkeys(["epi", "magnitude", "magnitude1", "magnitude2"], FIELD_MAP),
-    **dict.fromkeys(["tb1dam", "tb1epi", "tb1afi", "tb1tfl", "tb1rfm", "tb1srge", "rb1cor"], FIELD_MAP),
-    **dict.fromkeys(["seg", "roi", "defacemask"], MASK),
-    "localizer": LOCALIZER,
-}
-_BY_ENTITY = {"part-phase": PHASE, "part-real": COMPLEX_PART, "part-imag": COMPLEX_PART}
-_MR = """t1w t2w pdw t2starw flair inplanet1 inplanet2 pdt2 angio flash bold sbref dwi asl m0scan mp2rage megre mese
-    vfa irt1 mpm mts mtr"""
-_MODALITIES = {**dict.fromkeys(_MR.split(), "MR"), "ct": "CT", "pet": "PT"}
 
 
 def by_image_type(image_type: Sequence[str], modality: str | None) -> str | None:
@@ -74,31 +54,14 @@ def by_image_type(image_type: Sequence[str], modality: str | None) -> str | None
 
 def by_modality(modality: str | None) -> str | None:
     """Why an image of this DICOM modality is unsuitable, if it is."""
-    return None if modality in (None, "MR", "CT") else f"neither MR nor CT (modality {modality})"
+    return None if modality in (None, "MR", "CT") else f"{OTHER_MODALITY} (modality {modality})"
 
 
-def classify(path: Path) -> tuple[str | None, str | None]:
-    """The modality, and why the image is unsuitable, as far as either is stated."""
-    *entities, suffix = stem_of(path).split("_")
-    is_bids = path.name.startswith("sub-")
-    sidecar = _read_sidecar(path)
-    modality = sidecar.get("Modality") or (_MODALITIES.get(suffix.lower()) if is_bids else None)
-    modality = {"MRI": "MR", "PET": "PT"}.get(str(modality).upper(), str(modality).upper()) if modality else None
-
-    by_suffix = _BY_SUFFIX | _BY_STRICT_SUFFIX if is_bids else _BY_SUFFIX
-    if entities and (kind := by_suffix.get(suffix.lower())):
-        return modality, f"{kind} (its name ends in _{suffix})"
-    for entity in entities:
-        if entity in _BY_ENTITY:
-            return modality, f"{_BY_ENTITY[entity]} ({entity})"
-    image_type = sidecar.get("ImageType")
-    terms = [str(term).upper() for term in image_type] if isinstance(image_type, list) else []
-    return modality, by_modality(modality) or by_image_type(terms, modality)
+def by_intent(code: int) -> str | None:
+    """Why an image with this NIfTI intent code is unsuitable, if it is."""
+    return f"{_BY_INTENT[code]} (NIfTI intent {code})" if code in _BY_INTENT else None
 
 
-def _read_sidecar(path: Path) -> dict[str, Any]:
-    try:
-        sidecar = json.loads(path.with_name(stem_of(path) + ".json").read_bytes())
-    except (OSError, ValueError):
-        return {}
-    return sidecar if isinstance(sidecar, dict) else {}
+def is_guess(reason: str) -> bool:
+    """Whether an image that is unsuitable for this reason could be restored, if the user knows better."""
+    return reason.startswith((LOCALIZER, PHASE, COMPLEX_PART, FIELD_MAP, MAP, MASK, RENDERING, OTHER_MODALITY))

@@ -10,7 +10,7 @@ from eda_cli.geometry import aligned, describe_grid
 from eda_cli.image import MASK_CUTOFF, Image
 from eda_cli.io.discovery import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS
-from eda_cli.io.images import read_image, read_photo
+from eda_cli.io.images import holds_photo, read_image, read_photo
 from eda_cli.io.source import Header, Source
 
 if TYPE_CHECKING:
@@ -47,13 +47,15 @@ def read_mask(path: Path, like: Image, roi: str | None = None) -> np.ndarray:
     if structures := structures_at(path, roi):
         return structures.mask_on(like)
     source = _only_source(path)
-    if source.format in PHOTO_FORMATS:
-        return _picture_onto_slice(read_photo_mask(path), like, path)
+    if source.format in PHOTO_FORMATS and holds_photo(source):
+        return _onto_picture(read_photo_mask(path).T[..., None], like, path)
     mask = read_image(source)
     if mask.voxels.ndim > 3:
         raise EdaError(f"the mask {path} has {mask.voxels.shape[3]} volumes; give one 3-D mask")
+    if source.format in PHOTO_FORMATS:
+        return _onto_picture(mask.voxels > MASK_CUTOFF, like, path)
     inside = Image(mask.voxels > MASK_CUTOFF, mask.affine)
-    return np.asfortranarray(aligned(inside, f"the mask {path}", like, "the scan"))
+    return np.asfortranarray(aligned(inside, f"the mask {path}", like, "the scan", pad=True))
 
 
 def read_photo_mask(path: Path) -> np.ndarray:
@@ -74,17 +76,19 @@ def _is_strong(strength: np.ndarray) -> np.ndarray:
     return strength > (0 if holds_labels else peak * _CUTOFF)
 
 
-def _picture_onto_slice(mask: np.ndarray, like: Image, path: Path) -> np.ndarray:
+def _onto_picture(mask: np.ndarray, like: Image, path: Path) -> np.ndarray:
+    """A mask without a position fits by its size alone."""
     shape = like.voxels.shape[:3]
-    if isinstance(like.header, Header) and like.header.source.format in ("nifti", "mgz"):
+    format = like.header.source.format if isinstance(like.header, Header) else None
+    if format in ("nifti", "mgz") or (mask.shape[2] > 1 and format != "tiff"):
         # Programs disagree on which way up such a slice is drawn, and a mirrored mask would go unnoticed.
         raise EdaError(f"the mask {path} is a picture, with no position in the scan; save it as NIfTI")
-    if (*mask.T.shape, 1) != shape:
+    if mask.shape != shape:
         raise EdaError(
-            f"the mask {path} is on another grid: it has {mask.shape[1]}x{mask.shape[0]} pixels, "
+            f"the mask {path} is on another grid: it has {'x'.join(map(str, mask.shape))} pixels, "
             f"and the scan has {describe_grid(shape, like.affine)}; draw the mask on the scan"
         )
-    return mask.T[..., None]
+    return mask
 
 
 def _only_source(path: Path) -> Source:

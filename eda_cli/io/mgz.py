@@ -10,9 +10,9 @@ from eda_cli.image import Image
 from eda_cli.io.guards import check_room, check_size, shielding_gdcm
 from eda_cli.io.output import Output
 from eda_cli.io.records import hash_voxels
-from eda_cli.io.source import Header, Source
-from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
-from eda_cli.io.values import as_voxels, cast
+from eda_cli.io.source import Header, Source, seconds_per_volume
+from eda_cli.io.streams import asks_for_gzip, open_to_read, open_to_write, room_in
+from eda_cli.io.values import as_voxels, cast, in_seconds
 
 with shielding_gdcm():
     from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHHeader, MGHImage
@@ -46,7 +46,9 @@ def read(source: Source) -> Image:
         file = MGHImage.from_bytes(stream.read())
     voxels = as_voxels(np.asarray(file.dataobj), source.path)
     affine = np.array(file.affine, np.float64)
-    return Image(voxels, affine, header=_MgzHeader(source, voxels.shape, affine, file.header))
+    header: Any = file.header
+    seconds = in_seconds(float(header["tr"]), "ms")
+    return Image(voxels, affine, header=_MgzHeader(source, voxels.shape, affine, header, seconds_per_volume=seconds))
 
 
 def write(image: Image, output: Output) -> None:
@@ -56,7 +58,9 @@ def write(image: Image, output: Output) -> None:
     header = image.header.mgh if isinstance(image.header, _MgzHeader) else None
     file: Any = MGHImage(stored, image.affine, header)
     file.set_data_dtype(stored.dtype)
-    with open_to_write(output.staged(), is_gzipped(output.destination)) as stream:
+    if header is None:
+        file.header["tr"] = 1000 * (seconds_per_volume(image) or 0)
+    with open_to_write(output.staged(), asks_for_gzip(output.destination)) as stream:
         file.to_file_map(file.make_file_map({"image": stream}))
 
 

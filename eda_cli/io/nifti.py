@@ -1,6 +1,5 @@
 """NIfTI-1 and NIfTI-2, as one file or as a .hdr/.img pair. Analyze 7.5 pairs are read too."""
 
-import logging
 import math
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,13 +10,13 @@ import numpy as np
 from eda_cli.errors import UnsuitableError
 from eda_cli.geometry import is_sheared, spacing_of
 from eda_cli.image import Image
-from eda_cli.io.formats import files_named_by
-from eda_cli.io.guards import check_room, check_size, shielding_gdcm
+from eda_cli.io.formats import files_named_by, stem_of
+from eda_cli.io.guards import check_no_surplus, check_room, check_size, damaged, shielding_gdcm
 from eda_cli.io.output import Output
 from eda_cli.io.records import hash_voxels, parse_record
-from eda_cli.io.source import Header, Source
-from eda_cli.io.streams import is_gzipped, open_to_read, open_to_write, room_in
-from eda_cli.io.values import Scale, as_voxels, cast, rescale
+from eda_cli.io.source import Header, Source, seconds_per_volume
+from eda_cli.io.streams import asks_for_gzip, open_to_read, open_to_write, room_in
+from eda_cli.io.values import Scale, as_voxels, cast, in_millimetres, in_seconds, rescale
 from eda_cli.provenance import Record
 from eda_cli.settings import DTYPES
 
@@ -28,9 +27,8 @@ STORED_TYPES = DTYPES
 _COMMENT = 6
 _MILLIMETRES = {1: 1000.0, 3: 0.001}
 """By the code of the spatial unit: metres and microns."""
-
-# nibabel prints each header quirk that it meets, even those that it goes on to raise.
-logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)
+_TIME_UNITS = {0: "", 8: "s", 16: "ms", 24: "us"}
+_CIFTI_INTENTS = range(3000, 3100)
 
 
 @dataclass(frozen=True)
@@ -54,20 +52,30 @@ def read(source: Source) -> Image:
     file = _load(source)
     proxy, data_path = file.dataobj, source.files[-1]
     check_size(source.path, file.shape)
-    check_room(data_path, proxy.offset + math.prod(file.shape) * proxy.dtype.itemsize, room_in(data_path))
+    needed = math.prod(file.shape) * proxy.dtype.itemsize
+    check_room(data_path, proxy.offset + needed, room_in(data_path))
     with open_to_read(data_path) as stream:
         stored = nib.volumeutils.array_from_file(file.shape, proxy.dtype, stream, proxy.offset, mmap=False)
+        rest = stream.read(2**20)
+    is_padding = len(rest) < 512 and not any(rest)  # some programs fill the last block
+    check_no_surplus(data_path, 0, 0 if is_padding else len(rest), min(2 * file.shape[0], 2**20))
     scale = Scale(float(proxy.slope), float(proxy.inter))
     voxels = rescale(as_voxels(stored, source.path), scale)
 
     if not isinstance(file.header, nib.Nifti1Header):
+        name = file.header["vox_units"].item().decode("latin-1")
+        unit = in_millimetres(name if name in ("um", "cm") else "", source.path)  # programs leave anything here
+        affine = np.diag([unit, unit, unit, 1]) @ file.affine
         note = "Analyze 7.5 does not record left and right; the orientation is assumed"
-        analyze = Header(source, voxels.shape, file.affine, is_placed=False)
-        return Image(voxels, file.affine, notes=(note,), header=analyze)
-    unit = _MILLIMETRES.get(int(file.header["xyzt_units"]) % 8, 1.0)
+        return Image(voxels, affine, notes=(note,), header=Header(source, voxels.shape, affine, is_placed=False))
+    units = int(file.header["xyzt_units"])
+    unit = _MILLIMETRES.get(units & 7, 1.0)
     affine = np.diag([unit, unit, unit, 1]) @ file.affine
+    seconds = in_seconds(float(file.header["pixdim"][4]), _TIME_UNITS.get(units & 56, "other"))
     is_placed = bool(file.header["qform_code"] or file.header["sform_code"])
-    header = _NiftiHeader(source, voxels.shape, affine, file.header, scale, is_placed=is_placed)
+    header = _NiftiHeader(
+        source, voxels.shape, affine, file.header, scale, seconds_per_volume=seconds, is_placed=is_placed
+    )
     return Image(voxels, affine, file.header.get_dim_info()[2], notes=_notes(file.header), header=header)
 
 
@@ -90,13 +98,24 @@ def write(image: Image, output: Output) -> None:
         file.header.set_intent("none")
     file.header.extensions.append(nib.nifti1.Nifti1Extension(_COMMENT, _padded(record)))
     with ExitStack() as files:
-        streams = [files.enter_context(open_to_write(output.staged(path), is_gzipped(path))) for path in paths]
+        streams = [files.enter_context(open_to_write(output.staged(path), asks_for_gzip(path))) for path in paths]
         file.to_file_map(file.make_file_map({"header": streams[0], "image": streams[-1]}))
 
 
 def _load(source: Source) -> Any:
-    file = nib.load(source.files[0])
-    if not isinstance(file, nib.AnalyzeImage):
+    """The header, by its content. `nib.load` would go by the file's name."""
+    path, is_pair = source.files[0], len(source.files) == 2
+    with open_to_read(path) as stream:
+        head = stream.read(nib.Nifti2Header.sizeof_hdr)
+        kinds: Any = (nib.Nifti1Pair, nib.Nifti2Pair, nib.Spm2AnalyzeImage)
+        kinds = kinds if is_pair else (nib.Nifti1Image, nib.Nifti2Image)
+        kind = next((kind for kind in kinds if kind.header_class.may_contain_header(head)), None)
+        if kind is None:
+            raise damaged(path, "it has no NIfTI header")
+        stream.seek(0)
+        matrix = str(path.absolute().with_name(stem_of(path) + ".mat"))  # where SPM keeps an Analyze file's position
+        file = kind.from_file_map(kind.make_file_map({"header": stream, "image": stream, "mat": matrix}))
+    if file.header.get("intent_code", 0) in _CIFTI_INTENTS:
         raise UnsuitableError(f"{source.path} holds surface data (CIFTI); give a volume")
     return file
 
@@ -152,7 +171,7 @@ def _new_header(image: Image) -> Any:
         header.set_qform(image.affine, code="scanner")
     header["pixdim"][1:4] = spacing_of(image.affine)
     header.set_dim_info(slice=image.slice_axis)
-    seconds = image.header.seconds_per_volume if isinstance(image.header, Header) and image.voxels.ndim == 4 else None
+    seconds = seconds_per_volume(image)
     header["pixdim"][4] = seconds or 1
     header.set_xyzt_units("mm", "sec" if seconds else None)
     return header

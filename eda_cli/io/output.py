@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -86,6 +87,8 @@ def publishing(destination: Path, count: int, record: Record, overwrite: bool) -
         _replaceable_files(destination, count, overwrite)
         try:
             staging.mkdir(parents=True)
+            if destination.is_dir():  # so that the files get the group and the rules that it hands down
+                _take_access(destination, staging)
             output = Output(destination, staging, record)
             yield output
             _publish(output, count, overwrite)
@@ -107,13 +110,14 @@ def _publish(output: Output, count: int, overwrite: bool) -> None:
     sidecar.write_text(json.dumps({**output.record, FILES_KEY: hashes}, indent=2) + "\n")
 
     old_files = _replaceable_files(destination, count, overwrite)
-    if _can_swap_folder(destination, old_files):
-        folder = output.staging / "new"
-        folder.mkdir()
+    for old, new in [(sidecar_of(destination), sidecar), *((file, output.staged(file)) for file in files)]:
+        if old.is_file() and not old.is_symlink():
+            _take_access(old, new)
+    folder = output.staging / "new"
+    if _make_substitute(destination, old_files, folder):
         for file in files:
             output.staged(file).rename(folder / file.name)
         if destination.exists():
-            shutil.copymode(destination, folder)
             destination.rename(output.staging / "old")
         sidecar.replace(sidecar_of(destination))
         folder.rename(destination)
@@ -141,13 +145,43 @@ def _has_marker(file: Path) -> bool:
     return file.is_file() and DICOM_MARKER.encode() in file.read_bytes()
 
 
-def _can_swap_folder(destination: Path, old_files: list[Path]) -> bool:
+def _make_substitute(destination: Path, old_files: list[Path], folder: Path) -> bool:
+    """Makes an empty `folder` that can take the place of `destination` in one step, if nothing is lost by that."""
     if format_of(destination) or destination.is_symlink():
         return False
+    folder.mkdir()
     if not destination.exists():
         return True
-    is_in_use = destination.is_mount() or destination.samefile(Path.cwd())
-    return not is_in_use and set(_listing(destination)) == set(old_files)
+    is_in_use = os.path.ismount(destination) or destination.samefile(Path.cwd())
+    return not is_in_use and set(_listing(destination)) == set(old_files) and _take_access(destination, folder)
+
+
+def _take_access(old: Path, new: Path) -> bool:
+    """Gives `new` the owner, group, extended attributes and mode of `old`, as far as allowed. True if it got all."""
+    status = old.stat()
+    if hasattr(os, "chown"):
+        for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(new, owner, group)
+    wanted, present = _attributes(old), _attributes(new)
+    for name in present.keys() - wanted.keys():
+        with suppress(OSError):
+            os.removexattr(new, name)
+    for name, value in wanted.items():
+        with suppress(OSError):
+            os.setxattr(new, name, value)
+    with suppress(OSError):
+        new.chmod(stat.S_IMODE(status.st_mode))
+    got = new.stat()
+    is_same = (got.st_uid, got.st_gid, got.st_mode) == (status.st_uid, status.st_gid, status.st_mode)
+    return is_same and hasattr(os, "listxattr") and _attributes(new) == wanted  # elsewhere, ACLs cannot be seen
+
+
+def _attributes(path: Path) -> dict[str, bytes]:
+    """The extended attributes, which on Linux include the ACLs."""
+    with suppress(OSError, AttributeError):
+        return {name: os.getxattr(path, name) for name in os.listxattr(path)}
+    return {}
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -164,6 +198,8 @@ def replace_file(path: Path, content: bytes) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+            if path.is_file() and not path.is_symlink():
+                _take_access(path, partial)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -6,10 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from eda_cli.image import Image
 from eda_cli.io.formats import PHOTO_FORMATS
 
 UNREADABLE = "unreadable"
-"""The format of a folder that cannot be listed, and may hold any image."""
+"""The format of a folder that cannot be listed, or a file that cannot be opened. Either may hold any image."""
+FOREIGN = "foreign"
+"""The format of an image or an archive that eda does not read."""
 
 
 class SliceStack(Protocol):
@@ -89,3 +92,8 @@ class Header:
     def files(self) -> tuple[Path, ...]:
         """What the image was read from."""
         return self.source.files
+
+
+def seconds_per_volume(image: Image) -> float | None:
+    """The repetition time of a series, where its file gave one."""
+    return image.header.seconds_per_volume if isinstance(image.header, Header) and image.voxels.ndim == 4 else None

@@ -3,16 +3,26 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from isal import igzip, isal_zlib
 
-from eda_cli.io.guards import DEFLATE_RATIO, check_room, damaged
+from eda_cli.io.formats import files_named_by
+from eda_cli.io.guards import DEFLATE_RATIO, damaged
+from eda_cli.io.signatures import GZIP
+
+
+def asks_for_gzip(destination: Path) -> bool:
+    """By its name."""
+    return destination.suffix.lower() in (".gz", ".mgz")
 
 
 def is_gzipped(path: Path) -> bool:
-    """By its name."""
-    return path.suffix.lower() in (".gz", ".mgz")
+    """By its content. The voxels of a pair could start like gzip by chance, so they go by their name."""
+    if path.suffix.lower() == ".img" and files_named_by(path)[0].exists():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(GZIP)) == GZIP
 
 
 def room_in(path: Path) -> int:
@@ -20,13 +30,9 @@ def room_in(path: Path) -> int:
     return path.stat().st_size * (DEFLATE_RATIO if is_gzipped(path) else 1)
 
 
-@contextmanager
-def open_to_read(path: Path) -> Iterator[Any]:
-    """A stream of the file's uncompressed bytes."""
-    with igzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
-        yield stream
-        while is_gzipped(path) and stream.read(2**20):  # the checksum is only tested at the very end
-            pass
+def open_to_read(path: Path) -> Any:
+    """A stream of the file's uncompressed bytes. Their checksum is tested only on reading to the very end."""
+    return igzip.open(path) if is_gzipped(path) else path.open("rb")
 
 
 @contextmanager
@@ -41,17 +47,15 @@ def open_to_write(path: Path, gzipped: bool, preamble: bytes = b"") -> Iterator[
             yield file
 
 
-def check_deflated(path: Path, start: int, needed: int) -> None:
-    """Tests the length and the checksum of the zlib or gzip data from `start` on, without keeping it."""
-    size = 0
-    with path.open("rb") as file:
-        file.seek(start)
-        pending = b""
-        while size < needed and (pending := pending or file.read(2**16)):  # gzip data can have several members
-            inflater = isal_zlib.decompressobj(wbits=32 + 15)
-            while pending and not inflater.eof:
-                size += len(inflater.decompress(pending))
-                pending = inflater.unused_data if inflater.eof else file.read(2**16)
-            if not inflater.eof:
+def inflated(file: BinaryIO, path: Path, most: int) -> bytearray:
+    """The zlib or gzip data from here on, with its checksum tested. Unpacking stops once it has `most` bytes."""
+    data, pending = bytearray(), file.read(2**16)
+    while pending and len(data) < most:
+        inflater = isal_zlib.decompressobj(wbits=32 + 15)
+        while not inflater.eof and len(data) < most:
+            if not pending:
                 raise damaged(path, "its compressed data ends early")
-    check_room(path, needed, size)
+            data += inflater.decompress(pending)
+            pending = inflater.unused_data + file.read(2**16)
+        pending = pending if pending.startswith(GZIP) else b""  # gzip data can have several members
+    return data

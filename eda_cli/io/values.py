@@ -1,5 +1,6 @@
 """Between stored numbers and real-world values. Nothing here wraps or clips."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from eda_cli.errors import EdaError, UnsuitableError
+
+FEWEST_LEVELS = 16
+"""Rounding to fewer whole numbers than this would leave no image."""
+_MILLIMETRES = {"": 1, "?": 1, "pixel": 1, "px": 1, "m": 1e3, "cm": 10, "mm": 1, "um": 1e-3, "nm": 1e-6, "inch": 25.4}
+_SECONDS = {"": 1, "s": 1, "ms": 1e-3, "us": 1e-6, "min": 60}
+_SPELLINGS = {
+    "micron": "um",
+    r"micro|µ|μ|\\u00b5": "u",
+    "milli": "m",
+    "centi": "c",
+    "nano": "n",
+    "met(er|re)": "m",
+    "sec(ond)?": "s",
+    "minute": "min",
+}
 
 
 class Scale(NamedTuple):
@@ -68,6 +84,28 @@ def as_voxels(values: np.ndarray, path: Path) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
+def in_millimetres(unit: str, path: Path) -> float:
+    """The length of a unit that the file at `path` names. An unnamed one is a millimetre."""
+    if (length := _MILLIMETRES.get(_symbol_of(unit))) is None:
+        raise EdaError(f"{path} gives its voxel size in {unit}, which eda does not know; convert it to mm")
+    return length
+
+
+def in_seconds(step: float, unit: str) -> float | None:
+    """The time between volumes. None for a unit of something else, or for the 1 that programs write by default."""
+    symbol = _symbol_of(unit)
+    return (
+        float(step * _SECONDS[symbol]) if symbol in _SECONDS and 0 < step < np.inf and (symbol or step != 1) else None
+    )
+
+
+def _symbol_of(unit: str) -> str:
+    symbol = re.sub(r"(?<=...)s$", "", unit.strip('" ').lower())
+    for spelling, short in _SPELLINGS.items():
+        symbol = re.sub(spelling, short, symbol)
+    return symbol
+
+
 def check_dtype(dtype: str | None, supported: Collection[str], destination: Path) -> None:
     """Refuses a type that the format cannot store."""
     if dtype is not None and dtype not in supported:
@@ -85,7 +123,13 @@ def cast(values: np.ndarray, dtype: np.dtype | str, destination: Path) -> np.nda
             f"cannot write {destination}: values from {low:g} to {high:g} do not fit {target}; "
             "choose a wider --dtype, or a format such as .nii.gz"
         )
-    return (np.rint(values) if values.dtype.kind == "f" else values).astype(target)
+    rounded = np.rint(values) if values.dtype.kind == "f" else values
+    if high - low < FEWEST_LEVELS and not np.array_equal(rounded, values):
+        raise EdaError(
+            f"cannot write {destination}: {target} would round values from {values.min():.3g} to {values.max():.3g} "
+            f"to {high - low + 1:g} levels; write float32 to a format such as .nii.gz"
+        )
+    return rounded.astype(target)
 
 
 def finite_range(values: np.ndarray, destination: Path) -> tuple[float, float]:

@@ -36,6 +36,8 @@ class Request:
             io.find_sources(path)
         if not rows_give_masks and not self.task.takes_photos:
             io.structures_at(self.side_inputs.get(MASK), self.settings.roi)
+        for path in self.side_outputs.values():
+            io.check_output_name(path)
 
     def from_any_folder(self) -> "Request":
         """With absolute paths, for workers that have their own working directories."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from eda_cli import catalog, io, provenance
-from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.errors import FORCE, EdaError, GuessError, UnsuitableError
 from eda_cli.image import Image, Photo, check_mask_aspect
 from eda_cli.io import exists_already
 from eda_cli.jobs.job import Job, Outcome, Preview, Status, outcome_of
@@ -113,7 +113,7 @@ class Runner:
             record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
             record |= {"threads": computed.threads, **computed.restored.recorded}
             values = computed.restored.values if role == RESULT else computed.restored.sides[role]
-            if role != RESULT and io.format_of(path) in io.PHOTO_FORMATS:
+            if role != RESULT and values.dtype.kind != "f" and io.format_of(path) in io.PHOTO_FORMATS:
                 values = values * np.uint8(255)  # in a picture, a mask is white
             if isinstance(before, Photo):
                 photo = replace(before, pixels=values) if role == RESULT else Photo(values[..., None])
@@ -145,7 +145,9 @@ def _attempted(job: Job, work: Callable[[], Outcome]) -> Outcome:
     try:
         return work()
     except EdaError as error:
-        if isinstance(error, UnsuitableError) and not job.was_named:
+        # A scan of the task's own modality was meant to be restored, so to leave it out is a failure.
+        is_lost = isinstance(error, GuessError) and job.task.modality in (job.source.modality, error.modality)
+        if isinstance(error, UnsuitableError) and not job.was_named and not is_lost:
             return outcome_of(job.source, None, "skipped", str(error))
         return _outcome(job, "failed", str(error))
     except Exception as error:
@@ -168,8 +170,8 @@ def _identity_of(job: Job, settings: Settings) -> Record:
     """The part of a provenance record that decides the result, as it reads back from JSON."""
     if job.source.problem:
         raise EdaError(job.source.problem)
-    if job.source.doubt:
-        raise EdaError(f"{job.source.doubt}; copy the whole series again")
+    if job.source.doubt and not settings.force:
+        raise EdaError(f"{job.source.doubt}; copy the whole series again; {FORCE}")
     config = catalog.read_config(job.task.name, settings.model)
     chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings) if name != "roi"}
     companion, mask = job.companion, job.side_inputs.get(MASK)
@@ -221,6 +223,7 @@ def _read_inputs(job: Job, settings: Settings) -> Inputs:
             check_mask_aspect(mask, photo.pixels)
         return Inputs(photo, mask)
     image = io.read_image(job.source, window=settings.window)
+    job.task.check_values(image, settings)
     mask = io.read_mask(mask_path, image, job.roi or settings.roi) if mask_path else None
     return Inputs(image, mask, (job.companion, io.read_image(job.companion.source)) if job.companion else None)
 

@@ -24,11 +24,14 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
     settled: list[Outcome] = field(default_factory=list)
     """Inputs that are skipped, or that have already failed."""
+    ignored: dict[str, list[Path]] = field(default_factory=dict)
+    """Whatever else the input folders hold, by why it is no input."""
 
 
 def plan_paths(request: Request, paths: Sequence[Path], output: Path) -> Plan:
     """Mirror the inputs under `output`, from the deepest folder that holds them all."""
     request.check()
+    io.check_output_name(output)
     paths = without_own_outputs(request, paths, output)
     dataset = bids.dataset_of(paths)
     found = find(request, paths, output, dataset is not None)
@@ -36,7 +39,7 @@ def plan_paths(request: Request, paths: Sequence[Path], output: Path) -> Plan:
     is_file, is_alone = io.format_of(output) is not None, len(sources) == 1 and not found.has_failures
     if is_file and len(sources) > 1:
         raise too_many(paths[0] if len(paths) == 1 else "the call", sources, output)
-    plan = Plan(settled=found.settled)
+    plan = Plan(settled=found.settled, ignored=found.ignored)
     if is_file or (is_alone and not dataset and _goes_straight_in(sources[0], paths, found)):
         plan.jobs = [_single_job(request, source, output) for source in sources]
     else:
@@ -112,6 +115,7 @@ def _with_companions(request: Request, jobs: list[Job]) -> list[Job]:
 
 
 def _job_at(request: Request, path: Path, output: Path) -> Job:
+    io.check_output_name(output)
     sources = suitable_at(request, path, io.find_sources(path))
     if len(sources) > 1:
         raise too_many(path, sources, output)
@@ -123,7 +127,7 @@ def _job_at(request: Request, path: Path, output: Path) -> Job:
 def _single_job(request: Request, source: io.Source, output: Path) -> Job:
     """A name with an image extension is the file. Any other is a folder, which a DICOM series goes straight into."""
     spelt_out = tuple(path for path in (output, *request.side_outputs.values()) if io.format_of(path))
-    output = output if io.format_of(output) or source.is_series else output / source.name
+    output = output if io.format_of(output) or source.is_series else output / io.output_name(source)
     sides = _side_outputs(request, Path(source.name))
     return Job(request.task, source, output, request.side_inputs, sides, replaceable=spelt_out)
 
@@ -179,10 +183,9 @@ def _mirrored(
         place = relative(source.path, root)
         if source.is_series:
             place = _dicom_place(source, place, occupants[place] > 1)
-        elif source.wraps_photo:
-            place = place.with_name(source.name)
-        elif derivatives:
-            place = derivatives.renamed(place)
+        else:
+            place = place.with_name(io.output_name(source))
+            place = derivatives.renamed(place) if derivatives else place
         job = Job(request.task, source, output / place, request.side_inputs, _side_outputs(request, place), was_named)
         jobs.append(replace(job, accompany=derivatives.accompany) if derivatives else job)
     return jobs

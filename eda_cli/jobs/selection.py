@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from eda_cli import io
-from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.errors import FORCE, EdaError, UnsuitableError
 from eda_cli.io import find_group, group_slices
 from eda_cli.jobs import bids
 from eda_cli.jobs.job import Outcome, Request, outcome_of, real
@@ -18,6 +18,9 @@ LISTED = 6
 class Selection:
     suitable: list[io.Source] = field(default_factory=list)
     skipped: list[tuple[io.Source, str]] = field(default_factory=list)
+    outputs: list[io.Source] = field(default_factory=list)
+    """Of earlier runs. They are restored again only when named."""
+    other_series: list[io.Source] = field(default_factory=list)
 
 
 @dataclass
@@ -27,10 +30,23 @@ class Found:
     settled: list[Outcome] = field(default_factory=list)
     everything: list[io.Source] = field(default_factory=list)
     """Suitable or not, but without eda's own outputs."""
+    ignored: dict[str, list[Path]] = field(default_factory=dict)
+    """The rest, by why it is no input."""
 
     @property
     def has_failures(self) -> bool:
         return any(outcome.status == "failed" for outcome in self.settled)
+
+
+@dataclass
+class _Contents:
+    """What a path holds."""
+
+    sources: list[io.Source] = field(default_factory=list)
+    bystanders: list[io.Source] = field(default_factory=list)
+    """The user's own images that lie in an output folder, which are neither read nor replaced."""
+    foreign: list[io.Source] = field(default_factory=list)
+    ignored: dict[str, list[Path]] = field(default_factory=dict)
 
 
 def without_own_outputs(request: Request, paths: Sequence[Path], output: Path) -> Sequence[Path]:
@@ -52,16 +68,16 @@ def find(request: Request, paths: Sequence[Path], output: Path, is_bids: bool) -
     for group in group_slices(paths):
         path, was_named = group[0], group[0].is_file()
         try:
-            sources, bystanders = (
-                _in_folder(request, path, output, is_bids) if path.is_dir() else (find_group(group), [])
-            )
+            seen = _in_folder(request, path, output, is_bids) if path.is_dir() else _Contents(find_group(group))
+            sources, bystanders = seen.sources, seen.bystanders
             selection = select(request, sources, was_named)
+            selection.skipped += [(source, f"it is {source.unsuitable}") for source in seen.foreign]
             selection.skipped += [
                 (source, "it lies in an output folder; choose another output") for source in bystanders
             ]
             if not selection.suitable:
                 nothing = _nothing_suits(request, path, sources, selection)
-                if (was_named and request.series is None) or not (sources or bystanders):
+                if (was_named and request.series is None) or not (sources or bystanders or seen.foreign):
                     raise nothing
         except EdaError as error:
             if len(group) == len(paths):
@@ -71,28 +87,39 @@ def find(request: Request, paths: Sequence[Path], output: Path, is_bids: bool) -
         found.everything += [source for source in (*sources, *bystanders) if not source.is_output]
         found.suitable += [(source, was_named and len(sources) == 1) for source in selection.suitable]
         found.settled += [outcome_of(source, None, "skipped", reason) for source, reason in selection.skipped]
+        seen.ignored["written by eda"] = [source.path for source in selection.outputs]
+        seen.ignored["not of that series"] = [file for source in selection.other_series for file in source.files]
+        for reason, files in seen.ignored.items():
+            if files:
+                found.ignored.setdefault(reason, []).extend(files)
     if nothing and not found.suitable and not found.has_failures:
         raise nothing
     return found
 
 
-def _in_folder(request: Request, path: Path, output: Path, is_bids: bool) -> tuple[list[io.Source], list[io.Source]]:
-    """The inputs, and the user's own images that lie in an output folder, which are neither read nor replaced."""
+def _in_folder(request: Request, path: Path, output: Path, is_bids: bool) -> _Contents:
+    """Without the call's own outputs and side inputs."""
     places = [place for place in _places(request, output) if not real(path).is_relative_to(place)]
     scans = [option.role for option in request.task.side_inputs if option.is_scan]
     sides = [real(io.structure_file_at(at) or at) for role, at in request.side_inputs.items() if role not in scans]
     given = [side for side in sides if not real(path).is_relative_to(side)]
-    sources, bystanders = [], []
-    for folder in bids.subject_folders(path) if is_bids else [path]:
-        for source in io.find_sources(folder):
+    folders = bids.subject_folders(path) if is_bids else [path]
+    contents, no_images, hidden = _Contents(), [], []
+    for survey in map(io.survey, folders):
+        for source in survey.sources:
             file = real(source.files[0])
             if any(map(file.is_relative_to, given)):
                 continue
             if not any(map(file.is_relative_to, places)):
-                sources.append(source)
+                contents.sources.append(source)
             elif not _was_made_by_eda(source):
-                bystanders.append(source)
-    return sources, bystanders
+                contents.bystanders.append(source)
+        contents.foreign += survey.foreign
+        no_images += [file for file in survey.no_images if not file.name.endswith(".eda.json")]
+        hidden += survey.hidden
+    beside = [] if folders == [path] else sorted(set(path.iterdir()) - set(folders))
+    contents.ignored = {"no image": no_images, "hidden": hidden, "outside the subjects' folders": beside}
+    return contents
 
 
 def _places(request: Request, output: Path) -> list[Path]:
@@ -111,10 +138,10 @@ def select(request: Request, sources: list[io.Source], was_named: bool) -> Selec
     selection, series = Selection(), request.series
     for source in sources:
         if series is not None and series not in (str(source.series_number), source.series_uid, source.name):
-            continue
-        if source.is_output and not was_named and series is None:
-            continue
-        if reason := request.task.why_unsuitable(source, request.settings, was_named):
+            selection.other_series.append(source)
+        elif source.is_output and not was_named and series is None:
+            selection.outputs.append(source)
+        elif reason := request.task.why_unsuitable(source, request.settings, was_named):
             selection.skipped.append((source, reason))
         else:
             selection.suitable.append(source)
@@ -132,10 +159,12 @@ def suitable_at(request: Request, path: Path, sources: list[io.Source]) -> list[
 def _nothing_suits(request: Request, where: Path, sources: list[io.Source], selection: Selection) -> EdaError:
     task, series = request.task.name, request.series
     if len(selection.skipped) == 1:
-        return UnsuitableError(f"{where}: {selection.skipped[0][1]}")
+        source, reason = selection.skipped[0]
+        return UnsuitableError(f"{source.path if source.path.is_file() else where}: {reason}")
     if selection.skipped:
         reasons = _listed(list(dict.fromkeys(reason.partition(";")[0] for _, reason in selection.skipped)))
-        return UnsuitableError(f"nothing in {where} suits {task} ({reasons}); `eda info` lists what is there")
+        way_on = f"; {FORCE}" * any(reason.endswith(FORCE) for _, reason in selection.skipped)
+        return UnsuitableError(f"nothing in {where} suits {task} ({reasons}); `eda info` lists what is there{way_on}")
     if series is not None and sources:
         return EdaError(f"{where} has no series {series}; choose one of {_listed([source.name for source in sources])}")
     if sources:

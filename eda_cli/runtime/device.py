@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from eda_cli.errors import EdaError
+from eda_cli.switches import HeldSwitches
 
 CPU = torch.device("cpu")
 
@@ -48,31 +49,17 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(is_said)
 
 
-class _SteadySwitches:
-    """torch's global switches as repeatable results need them. The last thread to leave gives the caller's back."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._undo.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(torch.float32)
-                for owner, name, wanted in _switches():
-                    if (found := getattr(owner, name)) != wanted and found != "none":
-                        self._undo.callback(setattr, owner, name, found)
-                        setattr(owner, name, wanted)
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._undo.close()
-
-
-steady_switches = _SteadySwitches()
+@HeldSwitches
+def steady_switches() -> Iterator[None]:
+    """torch's global switches as repeatable results need them."""
+    with ExitStack() as undo:
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        for owner, name, wanted in _switches():
+            if (found := getattr(owner, name)) != wanted and found != "none":
+                undo.callback(setattr, owner, name, found)
+                setattr(owner, name, wanted)
+        yield
 
 
 def _switches() -> Iterator[tuple[object, str, bool | str]]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
-from eda_cli.errors import EdaError
+from eda_cli.errors import FORCE, EdaError
 from eda_cli.settings import COMMON, DEFAULTS, Settings
 
 if TYPE_CHECKING:
@@ -150,14 +150,25 @@ class Task(ABC, Generic[Subject]):
         is_picture, wanted = source.format in io.PHOTO_FORMATS, f"{self.name} takes {self.takes}"
         if self.takes_photos:
             return None if source.is_photo else f"it is a {source.format} scan; {wanted}"
-        if source.unsuitable:
+        if source.unsuitable and not io.is_guess(source.unsuitable):
             return f"it is {source.unsuitable}; {wanted}"
+        if settings.force:
+            return None
+        if source.unsuitable:
+            return f"it is {source.unsuitable}; {wanted}; {FORCE}"
         if self.modality and source.modality not in (None, self.modality):
-            return f"its modality is {source.modality}; {wanted}"
+            return f"its modality is {source.modality}; {wanted}; {FORCE}"
         if is_picture and not was_named and not settings.window:
             remedy = "give --window LEVEL WIDTH" if "window" in self.settings else "name it"
-            return f"it is a picture; to restore it, {remedy}"
+            return f"it is a picture; if it is a scan, {remedy}; {FORCE}"
         return None
+
+    def check_values(self, image: Image, settings: Settings) -> None:
+        """Refuse a scan whose real-world values suggest another kind. Every entry point calls this."""
+        from eda_cli.tasks.values import check_values_suit
+
+        if self.modality and not settings.force:
+            check_values_suit(self.modality, image)
 
     def companions(self) -> Callable[[Source, Mapping[str, Path]], Companion | None]:
         """For one call: what finds a scan's companion, from its side inputs or among its neighbours."""

@@ -35,21 +35,40 @@ def test_lists_series_with_what_is_wrong_and_no_patient_data(tmp_path, entries):
     assert "Doe" not in str(found)
 
 
-def test_tells_whether_the_voxels_still_match(tmp_path, entries, capsys):
+def test_tells_whether_the_voxels_still_match(tmp_path, entries, eda):
     output = save(load(write_nifti(tmp_path / "in.nii", ramp())), tmp_path / "out.nii")
     (entry,) = entries(tmp_path / "out.nii.eda.json")
     assert (entry["record"]["task"], entry["voxels_match"]) == ("test", True)
     output.write_bytes(output.read_bytes()[:-1] + b"\1")
-    info(output)
-    assert "DO NOT match" in capsys.readouterr().out
+    write_nifti(tmp_path / "other.nii", ramp())
+    for _ in ("with its sidecar", "without"):
+        for run in (eda("info", output), eda("info", tmp_path)):
+            assert (run.status, "DO NOT match" in run.out) == (1, True)
+        (tmp_path / "out.nii.eda.json").unlink(missing_ok=True)
 
 
-def test_notices_a_dicom_output_that_lost_its_last_slice(tmp_path, entries):
+def test_a_truncated_output_in_a_folder_is_a_failure(tmp_path, eda):
+    output = save(load(write_nifti(tmp_path / "in.nii", ramp())), tmp_path / "out.nii")
+    assert eda("info", tmp_path).status == 0
+    output.write_bytes(output.read_bytes()[:-9])
+    assert eda("info", tmp_path).status == 1
+
+
+def test_lists_what_is_not_read_too(tmp_path, eda):
+    for name in ("scan.PAR", "notes.txt"):
+        (tmp_path / name).write_text("text")
+    printed = eda("info", ".").out
+    assert "PAR/REC" in printed
+    assert printed.endswith("ignored: 1 no image (notes.txt)\n")
+
+
+def test_notices_a_dicom_output_that_lost_its_last_slice(tmp_path, entries, eda):
     write_dicom_series(tmp_path / "in", ramp())
     output = save(load(tmp_path / "in"), tmp_path / "out")
     assert entries(output)[0]["voxels_match"] is True
     max(output.iterdir()).unlink()
-    assert entries(output)[0]["voxels_match"] is False
+    run = eda("info", output, "--json")
+    assert (run.status, json.loads(run.out)["images"][0]["voxels_match"]) == (1, False)
 
 
 def test_checks_a_jpeg_by_its_decoded_pixels(tmp_path, entries):

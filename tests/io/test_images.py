@@ -1,6 +1,7 @@
 """NIfTI, MGZ, NRRD and MetaImage."""
 
 import gzip
+import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -203,3 +204,56 @@ def test_a_small_file_that_claims_a_huge_image_is_refused_by_its_header(tmp_path
 def test_complex_values_are_refused(tmp_path):
     with pytest.raises(UnsuitableError, match="complex"):
         load(write_nifti(tmp_path / "in.nii", ramp(dtype="complex64")))
+
+
+@pytest.mark.parametrize("first", SUFFIXES[::2])
+@pytest.mark.parametrize("second", SUFFIXES[1::2])
+def test_the_repetition_time_survives_every_conversion(tmp_path, first, second):
+    file = nib.Nifti1Image(ramp((6, 5, 4, 2)), np.eye(4))
+    file.header.set_zooms((1, 1, 1, 2500))
+    file.header.set_xyzt_units("mm", "msec")
+    file.to_filename(path := tmp_path / "in.nii")
+    for name in (f"a{first}", f"b{second}", "c.mgz"):
+        path = save(load(path), tmp_path / name)
+    assert nib.load(path).header["tr"] == 2500
+
+
+@pytest.mark.parametrize("name", ["in.nii", "in.nii.gz", "in.img"])
+def test_a_nifti_file_with_more_voxels_than_its_header_describes_is_damaged(tmp_path, name):
+    header = only_source(write_nifti(tmp_path / name, ramp())).files[0]
+    unpack, pack = (gzip.decompress, gzip.compress) if name.endswith(".gz") else (bytes, bytes)
+    content = unpack(header.read_bytes())
+    header.write_bytes(pack(content[:42] + b"\5" + content[43:]))
+    with pytest.raises(EdaError, match="more pixels"):
+        load(header)
+
+
+def test_analyze_keeps_its_units_and_the_position_that_spm_gave_it(tmp_path):
+    file = nib.Spm2AnalyzeImage(ramp(), np.diag([100.0, 100, 200, 1]) + 500 * np.eye(4, k=3))
+    file.header["vox_units"] = b"um"
+    file.to_filename(tmp_path / "old.img")
+    assert np.allclose(load(tmp_path / "old.img").affine, np.diag([0.1, 0.1, 0.2, 1]) + np.eye(4, k=3) / 2)
+
+
+@pytest.mark.parametrize("real", [".nii", ".nii.gz", ".mgz", ".mgh", ".nrrd", ".mha"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.mgz", "a.nrrd", "a.img", "a.dcm", "a.png"])
+def test_a_scan_under_a_misleading_name_is_read(tmp_path, real, name):
+    (tmp_path / "in").mkdir()
+    save(Image(ramp()), tmp_path / f"scan{real}").rename(tmp_path / "in" / name)
+    image = load(tmp_path / "in")
+    output = save(image, tmp_path / io.output_name(only_source(tmp_path / "in")))
+    assert np.array_equal(load(output).voxels, ramp())
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".Hdr", ".mgz", ".nrrd", ".nhdr", ".mha", ".mhd"])
+@pytest.mark.parametrize("stem", [os.fsdecode(b"M\xfcller"), "50%s%n", " a = b ", "LIST 2", "~a", "a:=#\\b", "图像"])
+def test_any_file_name_reads_back(tmp_path, monkeypatch, stem, suffix):
+    monkeypatch.chdir(tmp_path)
+    save(load(save(Image(ramp()), Path(stem + suffix))), Path("out", stem + suffix))
+    assert np.array_equal(load("out").voxels, ramp())
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a\nb.mhd", "line break"), ("a" * 247 + ".nii", "too long")])
+def test_a_name_that_would_not_read_back_is_refused_early(tmp_path, name, cause):
+    with pytest.raises(EdaError, match=cause):
+        io.check_writable(only_source(write_nifti(tmp_path / "in.nii", ramp())), tmp_path / name, None)

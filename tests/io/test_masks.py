@@ -1,10 +1,16 @@
+import tempfile
+from pathlib import Path
+
 import nibabel as nib
 import numpy as np
 import PIL.Image
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from eda_cli import io
 from eda_cli.errors import EdaError
+from eda_cli.image import Image
 from tests.builders import SAGITTAL, load, ramp, write_dicom_series, write_nifti
 
 SHAPE = np.zeros((32, 48), bool)
@@ -58,3 +64,25 @@ def test_a_palette_mask_counts_by_its_colours(tmp_path):
     picture.putpalette([0, 128, 0, 0, 0, 0])
     picture.save(tmp_path / "mask.png")
     assert np.array_equal(io.read_photo_mask(tmp_path / "mask.png"), SHAPE)
+
+
+@given(start=st.tuples(*[st.integers(0, 2)] * 3), end=st.tuples(*[st.integers(3, 4)] * 3), flip=st.booleans())
+def test_a_mask_without_its_empty_margins_is_padded(start, end, flip):
+    affine = np.array([[0, 0, -3, 10], [1, 0, 0, 20], [0, 2, 0, 30], [0, 0, 0, 1.0]])
+    box, full = tuple(map(slice, start if any(start) else (0, 0, 1), end)), np.zeros((6, 5, 4), np.uint8)
+    full[box] = ramp()[box] % 3
+    cropped = nib.Nifti1Image(full, affine).slicer[box]
+    with tempfile.TemporaryDirectory() as folder:
+        (nib.as_closest_canonical(cropped) if flip else cropped).to_filename(path := Path(folder, "mask.nii"))
+        assert np.array_equal(io.read_mask(path, Image(ramp(), affine)), full > 0)
+
+
+def test_a_mask_may_omit_its_last_slices(tmp_path):
+    mask = io.read_mask(write_nifti(tmp_path / "mask.nii", ramp((6, 5, 2)), np.eye(4)), Image(ramp()))
+    assert mask.sum((0, 1)).tolist() == [30, 30, 0, 0]
+
+
+@pytest.mark.parametrize(("shape", "shift"), [((3, 3, 4), 0), ((3, 3, 3), 0.5), ((3, 3, 3), 4), ((6, 5, 4), 1)])
+def test_a_mask_that_was_resized_or_lies_elsewhere_is_not_padded(tmp_path, shape, shift):
+    with pytest.raises(EdaError, match="another grid"):
+        io.read_mask(write_nifti(tmp_path / "m.nii", ramp(shape), np.eye(4) + shift * np.eye(4, k=3)), Image(ramp()))

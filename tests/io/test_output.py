@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -160,3 +161,45 @@ def test_the_voxels_of_another_header_are_never_overwritten(tmp_path, scan, firs
     assert np.array_equal(load(tmp_path / first).voxels, scan.voxels)
     (tmp_path / first).unlink()
     assert load(save(scan, tmp_path / second, overwrite=True)).voxels.shape == scan.voxels.shape
+
+
+def access_of(path):
+    status = path.stat()
+    return status.st_uid, status.st_gid, status.st_mode, {name: os.getxattr(path, name) for name in os.listxattr(path)}
+
+
+def restrict(path, mode):
+    if os.geteuid() == 0:
+        os.chown(path, 65534, 4242)
+    with suppress(OSError):  # not every file system has them
+        os.setxattr(path, "user.rule", b"1")
+    path.chmod(mode)
+    return access_of(path)
+
+
+@pytest.mark.skipif(not hasattr(os, "listxattr"), reason="needs extended attributes")
+@pytest.mark.parametrize("name", ["out", "out.nii", "out.mhd"])
+def test_what_is_replaced_keeps_its_owner_mode_and_attributes(tmp_path, scan, name):
+    save(scan, tmp_path / "results" / name)
+    io.replace_file(tmp_path / "results" / "report.html", b"old")
+    before = {path: restrict(path, 0o2770 if path.is_dir() else 0o640) for path in (tmp_path / "results").rglob("*")}
+    save(scan, tmp_path / "results" / name, overwrite=True)
+    io.replace_file(tmp_path / "results" / "report.html", b"new")
+    assert {path: access_of(path) for path in (tmp_path / "results").rglob("*")} == before
+
+
+@pytest.mark.skipif(not hasattr(os, "listxattr"), reason="needs extended attributes")
+def test_slices_get_the_group_that_their_folder_hands_down(tmp_path, scan):
+    (tmp_path / "out").mkdir()
+    group = restrict(tmp_path / "out", 0o2770)[1]
+    assert {file.stat().st_gid for file in save(scan, tmp_path / "out").iterdir()} == {group}
+
+
+def test_a_folder_whose_rules_cannot_be_copied_stays_in_place_as_on_windows(tmp_path, monkeypatch, scan):
+    monkeypatch.setattr(type(tmp_path), "is_mount", None)  # which Windows lacks before Python 3.12
+    for name in ("listxattr", "chown"):
+        monkeypatch.delattr(os, name, raising=False)
+    (tmp_path / "out").mkdir()
+    inode = (tmp_path / "out").stat().st_ino
+    assert io.existing_record(save(scan, tmp_path / "out"))
+    assert (tmp_path / "out").stat().st_ino == inode

@@ -178,3 +178,92 @@ def test_colour_is_no_scan_and_a_scan_is_no_photo(tmp_path):
 def test_a_16_bit_window_that_can_clip_says_so(tmp_path, window, can_clip):
     PIL.Image.fromarray(ramp((6, 5), "uint16")).save(tmp_path / "slice.png")
     assert ("beyond its window" in str(load(tmp_path / "slice.png", window=window).notes)) == can_clip
+
+
+@pytest.mark.parametrize("suffix", [".webp", ".bmp", ".jfif", ".gif", ".avif", ".jp2", ".ppm", ".tga", ".pcx"])
+def test_the_other_photo_formats_read_as_pillow_shows_them(tmp_path, suffix):
+    if suffix not in PIL.Image.registered_extensions():
+        pytest.skip("this Pillow lacks the format")
+    PIL.Image.fromarray(noise((16, 24, 3))).save(path := tmp_path / f"in{suffix}")
+    with PIL.Image.open(path) as file:
+        assert np.array_equal(read(path).pixels, file.convert("RGB"))
+    name = io.output_name(only_source(path))
+    assert name == path.name + ".png" * (suffix not in (".webp", ".bmp", ".jfif"))
+    output = write(read(path), tmp_path / "out" / name)
+    assert np.array_equal(read(output).pixels, read(path).pixels)
+    assert io.voxels_match(read(output), io.existing_record(output))
+
+
+def test_webp_keeps_transparency_and_profile(tmp_path):
+    PIL.Image.fromarray(noise((9, 7, 4))).save(tmp_path / "in.png", icc_profile=PROFILE)
+    photo = read(write(read(tmp_path / "in.png"), tmp_path / "out.webp"))
+    assert np.array_equal(np.dstack([photo.pixels, photo.alpha]), noise((9, 7, 4)))
+    assert photo.header.icc_profile == PROFILE
+
+
+@pytest.mark.parametrize(("suffix", "channels"), [(".ppm", 3), (".pgm", 1), (".jp2", 3), (".jp2", 1)])
+def test_other_formats_keep_16_bits(tmp_path, suffix, channels):
+    cv2.imwrite(path := tmp_path / f"in{suffix}", noise((64, 64, channels), "uint16"))
+    assert np.array_equal(read(path).pixels, np.atleast_3d(cv2.imread(path, cv2.IMREAD_UNCHANGED))[..., ::-1])
+
+
+@pytest.mark.parametrize("suffix", [".gif", ".webp", ".png"])
+def test_an_animation_is_not_cut_to_its_first_frame(tmp_path, suffix):
+    first, second = map(PIL.Image.fromarray, noise((2, 8, 8, 3)))
+    first.save(tmp_path / f"in{suffix}", save_all=True, append_images=[second])
+    with pytest.raises(UnsuitableError, match="2 pictures"):
+        read(tmp_path / f"in{suffix}")
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@given(orientation=st.integers(1, 8), progressive=st.booleans(), quality=st.integers(20, 100))
+def test_a_jpeg_in_which_nothing_changed_keeps_its_pixels(mode, orientation, progressive, quality):
+    exif = PIL.Image.Exif()
+    exif[0x0112] = orientation
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "in.jpg")
+        options = {"exif": exif, "progressive": progressive, "quality": quality, "comment": b"PRIVATE"}
+        PIL.Image.fromarray(noise((21, 35, 3))).convert(mode).save(source, **options)
+        source.write_bytes(source.read_bytes() + b"PRIVATE trailer")
+        photo = read(source)
+        output = write(replace(photo, pixels=photo.pixels.copy()), Path(folder, "out.jpg"))
+        assert np.array_equal(read(output).pixels, photo.pixels)
+        assert io.voxels_match(read(output), embedded_record(only_source(output)))
+        assert b"PRIVATE" not in output.read_bytes()
+        photo.pixels[:] = 200
+        assert np.allclose(read(write(photo, Path(folder, "changed.jpg"))).pixels, 200, atol=1)
+
+
+def test_a_png_that_lacks_rows_is_damaged(tmp_path):
+    path = write(Photo(noise((32, 64, 3))), tmp_path / "photo.png")
+    content = path.read_bytes()
+    header = b"IHDR" + struct.pack(">II", 64, 33) + content[24:29]
+    path.write_bytes(content[:12] + header + zlib.crc32(header).to_bytes(4) + content[33:])
+    with pytest.raises(EdaError, match="damaged"):
+        read(path)
+
+
+def test_a_jpeg_that_was_closed_early_is_damaged_but_a_grey_one_is_not(tmp_path, capfd):
+    PIL.Image.fromarray(noise((64, 64, 3))).save(path := tmp_path / "photo.jpg")
+    path.write_bytes(path.read_bytes()[:-1200] + b"\xff\xd9")
+    with pytest.raises(EdaError, match="damaged"):
+        read(path)
+    PIL.Image.new("L", (64, 64), 128).save(path)
+    assert (read(path).pixels == 128).all()
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.parametrize(("photometric", "channels"), [("rgb", 3), ("minisblack", 1)])
+def test_an_unspecified_tiff_sample_is_no_alpha(tmp_path, dtype, photometric, channels):
+    planes = noise((7, 9, channels + 1), dtype)
+    tifffile.imwrite(tmp_path / "in.tif", planes, photometric=photometric, extrasamples=["unspecified"])
+    photo = read(tmp_path / "in.tif")
+    assert photo.alpha is None
+    assert np.array_equal(photo.pixels, planes[..., :channels])
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("out.png", None), ("out.tif", None), ("out.nii", "int16")])
+def test_values_from_0_to_1_are_not_rounded_to_two_levels(tmp_path, name, dtype):
+    with pytest.raises(EdaError, match="to 2 levels"):
+        save(Image(ramp((6, 5, 1), "float32") / 30), tmp_path / name, dtype=dtype)

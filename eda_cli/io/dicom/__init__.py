@@ -1,15 +1,10 @@
 """DICOM: finding stacks of slices, reading them, and writing a derived series."""
 
-import warnings
-
 from eda_cli.io.guards import shielding_gdcm
 
 with shielding_gdcm():
     from eda_cli.io.dicom.reader import embedded_record, read, shape
     from eda_cli.io.dicom.series import sources_of_file, sources_of_files
     from eda_cli.io.dicom.writer import STORED_TYPES, write
-
-# Scanners break the standard's rules for values all the time, and pydicom warns about each.
-warnings.filterwarnings("ignore", module="pydicom")
 
 __all__ = ["STORED_TYPES", "embedded_record", "read", "shape", "sources_of_file", "sources_of_files", "write"]

@@ -1,7 +1,6 @@
 """The slices in one file, each with its own geometry and rescale: classic, multi-frame, enhanced or tiled."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -180,7 +179,6 @@ def _tiles_across(count: int) -> int:
 
 
 def _mosaic_positions(sheet: Frame, dataset: Dataset) -> list[Point]:
-    warnings.filterwarnings("ignore", "The DICOM readers are highly experimental")
     from nibabel.nicom import csareader
 
     header = csareader.get_csa_header(dataset, "image")

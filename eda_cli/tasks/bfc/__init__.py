@@ -66,7 +66,7 @@ class BiasTask(Task["Image"]):
     def restore(self, inputs: Inputs[Image], model: Model, settings: Settings, progress: Progress) -> Restored:
         from eda_cli.tasks.bfc.sharing import restore
 
-        return restore(inputs, model)
+        return restore(inputs, model, settings)
 
     def objective(self, recipe: Recipe) -> Objective:
         from eda_cli.tasks.bfc.training import BiasObjective

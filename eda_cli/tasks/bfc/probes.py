@@ -10,10 +10,11 @@ from scipy import ndimage
 from eda_cli.image import Image, volume_at
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.bfc.network import BiasNetwork
-from eda_cli.tasks.bfc.restore import check_is_magnitude, correct_bias
+from eda_cli.tasks.bfc.restore import correct_bias
 from eda_cli.tasks.bfc.scores import n4
 from eda_cli.tasks.bfc.sharing import volume_to_fit
 from eda_cli.tasks.scores import Scores
+from eda_cli.tasks.values import check_values_suit
 
 MASS_RADIUS_MM, MASS_EDGE_MM, MASS_GAIN = 20, 4, 1.5
 CORE_MM, RING_MM = 16, (30, 60)
@@ -24,7 +25,7 @@ N4_LEVELS = {"N4 stiff": 3, "N4 loose": 4}
 
 def probe(scan: Image, model: Model[BiasNetwork], with_peer: bool) -> dict[str, Scores]:
     """By method: what is left of the coil, and how much of the mass's contrast went into the field, in per cent."""
-    check_is_magnitude(scan.voxels)
+    check_values_suit("MR", scan)
     volume = np.nan_to_num(volume_at(scan.voxels, volume_to_fit(scan)).astype(np.float32), posinf=0).clip(min=0)
     scan = Image(volume, scan.affine)
     smooth = ndimage.gaussian_filter(volume, min(scan.spacing) / np.array(scan.spacing))

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.diffusion.sampler import Mirror
-from eda_cli.errors import EdaError, UnsuitableError
+from eda_cli.errors import EdaError
 from eda_cli.geometry import standard_orientation
 from eda_cli.image import Image, first_volume
 from eda_cli.runtime.arrays import memory_order, to_array, to_tensor
@@ -16,7 +16,7 @@ from eda_cli.runtime.model import Model
 from eda_cli.runtime.resampling import along_axes, resampling_matrix, resize
 from eda_cli.runtime.threads import volume_sum
 from eda_cli.tasks.bfc.network import BiasNetwork, to_log
-from eda_cli.tasks.values import describe_range, looks_like_ct, looks_signed, value_sample
+from eda_cli.tasks.values import value_sample
 
 FEWEST_VOXELS = 64
 FOREGROUND = 0.25  # of the typical intensity, Σx² / Σx
@@ -50,7 +50,7 @@ class BiasCorrection:
 def correct_bias(image: Image, model: Model[BiasNetwork], mask: np.ndarray | None = None) -> BiasCorrection:
     """One 3-D volume, with its own field."""
     volume = image.voxels
-    check_is_magnitude(volume)
+    check_varies(volume)
     if mask is not None:
         check_mask_is_large(volume, mask)
     # Work in the array's own memory order: the result does not depend on it, and it saves two transposes.
@@ -152,15 +152,8 @@ def affine_from_content(voxels: np.ndarray) -> np.ndarray:
     return affine
 
 
-def check_is_magnitude(voxels: np.ndarray) -> None:
+def check_varies(voxels: np.ndarray) -> None:
     values = value_sample(voxels)
-    if looks_like_ct(values):
-        raise UnsuitableError(f"this looks like CT ({describe_range(voxels)}); bfc takes MRI, mar takes CT")
-    if looks_signed(values):
-        raise UnsuitableError(
-            f"much of the signal is negative ({describe_range(voxels)}), as in a phase or z-scored image; "
-            "give bfc the magnitude image"
-        )
     if values.size and values.min() == values.max() and np.nanmin(voxels) == np.nanmax(voxels):
         raise EdaError(f"every voxel is {values[0]:g}, so there is no field to find; check the export of this scan")
 

@@ -8,11 +8,12 @@ from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import describe_grid, onto_grid
 from eda_cli.image import Image, first_volume, volume_at
 from eda_cli.runtime.model import Model
+from eda_cli.settings import Settings
 from eda_cli.tasks.bfc import APPLY_FIELD, FIELD
 from eda_cli.tasks.bfc.network import BiasNetwork
-from eda_cli.tasks.bfc.restore import BiasCorrection, check_is_magnitude, correct_bias
+from eda_cli.tasks.bfc.restore import BiasCorrection, correct_bias
 from eda_cli.tasks.task import Inputs, Restored
-from eda_cli.tasks.values import lattice
+from eda_cli.tasks.values import check_values_suit, lattice
 
 KINDS = ("m0", "in-phase", "water", "control", None, "label", "opposed-phase", "fat")
 """From the kind of volume in which most of the body has most signal."""
@@ -23,7 +24,7 @@ LEAST_COVERED = 0.95  # of the body
 ROUGHEST_FIELD = 0.01  # the median bend of its logarithm from voxel to voxel
 
 
-def restore(inputs: Inputs[Image], model: Model[BiasNetwork]) -> Restored:
+def restore(inputs: Inputs[Image], model: Model[BiasNetwork], settings: Settings) -> Restored:
     """One job, which says where its field came from."""
     (image, is_padding), notes, recorded = inputs.before.without_padding(), [], {}
     companion, other = (
@@ -34,6 +35,8 @@ def restore(inputs: Inputs[Image], model: Model[BiasNetwork]) -> Restored:
         result = apply_field(image, other, name)
         notes.append(f"It was divided by the field in {name}.")
     else:
+        if companion:
+            check_guide(other, name, settings)
         index = volume_to_fit(other)
         result = correct(image, model, inputs.mask, other, name, index)
         if other.voxels.ndim == 4:
@@ -46,29 +49,31 @@ def restore(inputs: Inputs[Image], model: Model[BiasNetwork]) -> Restored:
     return Restored(result.voxels, {FIELD: result.field}, tuple(notes), recorded)
 
 
+def check_guide(guide: Image, name: str, settings: Settings) -> None:
+    """Another scan that is to give the field must be a magnitude image too."""
+    try:
+        if not settings.force:
+            check_values_suit("MR", guide)
+    except UnsuitableError as error:
+        raise EdaError(f"no field can be taken from {name}: {error}") from error
+
+
 def correct(
     image: Image, model: Model[BiasNetwork], mask: np.ndarray | None, guide: Image, name: str, index: int
 ) -> BiasCorrection:
     """With the field of one volume of `guide`, which may be `image` itself. The mask lies on the grid of `image`."""
     if guide is image and image.voxels.ndim == 3:
         return correct_bias(image, model, mask)
-    check_is_magnitude(image.voxels)
     if guide is not image:
         _check_covers(guide, name, image)
     # On the guide's own grid, so that all who share the field get the very one that the guide gets.
     volume = Image(volume_at(guide.voxels, index), guide.affine)
-    try:
-        fit = correct_bias(volume, model, None if mask is None else _resampled(Image(mask, image.affine), guide))
-    except UnsuitableError as error:
-        if guide is image:
-            raise
-        raise EdaError(f"no field can be taken from {name}: {error}") from error
+    fit = correct_bias(volume, model, None if mask is None else _resampled(Image(mask, image.affine), guide))
     return _divided(image, _resampled(replace(volume, voxels=fit.field), image))
 
 
 def apply_field(image: Image, field: Image, name: str) -> BiasCorrection:
     """Divided by a field in the same space, on any grid."""
-    check_is_magnitude(image.voxels)
     gain = field.voxels.astype(np.float32, copy=False)
     if gain.ndim != 3 or not 0 < gain.min() <= gain.max() < np.inf or _roughness(gain) > ROUGHEST_FIELD:
         raise EdaError(

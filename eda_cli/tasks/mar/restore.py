@@ -17,7 +17,6 @@ from eda_cli.tasks.mar.network import HU_WINDOW, StreakNetwork, metal_condition,
 from eda_cli.tasks.mar.slices import (
     AIR_HU,
     as_slices,
-    check_is_hu,
     check_is_metal_mask,
     gather,
     in_batches,
@@ -61,7 +60,6 @@ def reduce_metal(
     progress: Progress = lambda done, total: None,
 ) -> MetalReduction:
     """A scan in HU. The metal is a 3-D mask, or all from `threshold` HU up, or else is found."""
-    check_is_hu(image.voxels)
     voxels, mask = slicewise_zeros(image, image.voxels.dtype), slicewise_zeros(image, bool)
     copy_values(voxels, image.voxels)
     volumes, masks = as_slices(voxels, image), as_slices(mask, image)

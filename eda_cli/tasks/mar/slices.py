@@ -50,7 +50,6 @@ def check_shape_shows_slices(voxels: np.ndarray) -> None:
     """For a bare array. SimpleITK and pydicom put the slices first, and nibabel puts them last."""
     sides = voxels.shape[:3]
     if len(set(sides)) == 3 and 1 < sides[0] == min(sides):
-        check_is_hu(voxels)  # which would be the likelier cause
         raise EdaError(f"the slices of {voxels.shape} could be its first axis or its third; pass the scan's affine")
 
 

@@ -23,7 +23,7 @@ class ShadowTask(Task["Photo"]):
     summary = "Remove cast shadows from photos."
     description = "EDA shadow removal"
     bids_label = "shadowfree"
-    takes = "PNG, JPEG, TIFF and DICOM photos"
+    takes = "photos"
     takes_photos = True
     settings = ("strength",)
     side_inputs = (FileOption(MASK, "--mask", "The shadow, in white.  [default: found]"),)
