@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from eda_cli.cli.display import printable, say
-from eda_cli.cli.options import Device, TaskName, Threads
+from eda_cli.cli.options import Device, Roi, TaskName, Threads
 from eda_cli.errors import EdaError
 from eda_cli.settings import DEFAULTS, Settings
 from eda_cli.tasks import task_named
@@ -33,6 +33,7 @@ def evaluate(
     tissues: Annotated[tuple[int, int], Option(metavar="A B", help="The two labels to compare.")] = (2, 3),
     input: Annotated[Path | None, Option(metavar="PATH", help="The degraded image, to score it too.")] = None,
     mask: Annotated[Path | None, Option(metavar="PATH", help="The body, the metal or the shadow.")] = None,
+    roi: Roi = None,
     probe: Annotated[bool, Option("--probe", help="bfc: add a coil and a mass to each scan, and correct it.")] = False,
     peer: Annotated[bool, Option("--peer", help="Also run the usual method, such as N4, on the input.")] = False,
     format: Format = Format.table,
@@ -44,8 +45,8 @@ def evaluate(
     from eda_cli.jobs import evaluation
 
     settings = Settings(model=model, device=device, threads=threads)
-    if probe and (truth or labels or input or mask):
-        raise EdaError("--probe makes its own cases; leave out --truth, --labels, --input and --mask")
+    if probe and (truth or labels or input or mask or roi):
+        raise EdaError("--probe makes its own cases; leave out --truth, --labels, --input, --mask and --roi")
     if probe:
         scored = evaluation.probe(
             task_named(task), result, settings, peer, lambda at, why: say(f"skipped: {at} ({why})")
@@ -54,7 +55,9 @@ def evaluate(
         raise EdaError("only --probe runs a model; leave out --model, --device and --threads")
     else:
         scored = evaluation.evaluate(
-            evaluation.Comparison(task_named(task), result, truth, labels, input, mask, tissues, peer)
+            evaluation.Comparison(
+                task_named(task), result, truth, labels, input, mask, tissues, peer, "\\".join(roi) if roi else None
+            )
         )
     rows: Rows = [{"case": case, "method": method, **scores} for case, method, scores in scored]
     columns = list(dict.fromkeys(name for row in rows for name in row))

@@ -16,11 +16,10 @@ Precision = Annotated[str, Option(metavar="auto|float32|bfloat16", help="auto ta
 Threads = Annotated[int | None, Option(metavar="N", help="CPU threads.  [default: one a core]")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace outputs that were made differently.")]
 Series = Annotated[str | None, Option(metavar="NUMBER|UID|NAME", help="Restore only this DICOM series.")]
+Roi = Annotated[list[str] | None, Option(metavar="NAME", help="A structure in an RTSTRUCT or SEG mask. Repeatable.")]
 TASK_SETTINGS = {
     "dtype": Annotated[str | None, Option(metavar="TYPE", help="The stored type, such as int16 or float32.")],
-    "roi": Annotated[
-        list[str] | None, Option(metavar="NAME", help="The structure in an RTSTRUCT or SEG mask. Repeat to join some.")
-    ],
+    "roi": Roi,
     "threshold": Annotated[float | None, Option(metavar="HU", help="Take all from this value up for metal.")],
     "window": Annotated[
         tuple[float, float] | None, Option(metavar="LEVEL WIDTH", help="The HU that a PNG's range of greys stands for.")

@@ -33,6 +33,7 @@ class Comparison:
     mask: Path | None = None
     tissues: tuple[int, int] = (2, 3)
     with_peer: bool = False
+    roi: str | None = None
 
 
 def evaluate(comparison: Comparison) -> list[Row]:
@@ -43,6 +44,7 @@ def evaluate(comparison: Comparison) -> list[Row]:
     if not (comparison.truth or comparison.labels):
         ways = ["--truth", *["--labels"] * task.scores_labels, *["--probe"] * task.has_probes]
         raise EdaError(f"there is nothing to compare with; give {' or '.join(ways)}")
+    io.structures_at(comparison.mask, comparison.roi)
     if comparison.tissues[0] == comparison.tissues[1]:
         raise EdaError(f"--tissues names {comparison.tissues[0]} twice; give two different labels")
     if comparison.with_peer and not task.peer:
@@ -130,7 +132,7 @@ def _scan_trial(case: Comparison) -> Trial[Image]:
         aligned(_volume(path), str(path), result, "the result") if path else None
         for path in (case.truth, case.labels, case.input)
     )
-    mask = io.read_mask(case.mask, result) if case.mask else None
+    mask = io.read_mask(case.mask, result, case.roi) if case.mask else None
     return Trial(result, truth, before, mask, labels, case.tissues, case.with_peer)
 
 

@@ -209,34 +209,39 @@ def _frames_of_scan(scan: Image, path: Path) -> Sequence[Frame]:
 
 def _read_contours(file: Structures, number: int, grid: Grid, label: str) -> Drawing:
     contours = _contours_by_structure(file)
-    own = [(_points_of(each, file.path), tags.text(each, "ContourGeometricType")) for each in contours.get(number, ())]
-    closed = [(points, kind.endswith("XOR")) for points, kind in own if not kind.startswith(("POINT", "OPEN"))]
+    own = contours.get(number, [])
+    closed = [_points_of(each, file.path) for each in own if _is_closed(each)]
+    is_xor = any(tags.text(each, "ContourGeometricType") == "CLOSEDPLANAR_XOR" for each in own)
     if not closed:
         cause = "has only points or open lines, which enclose nothing" if own else "is empty"
         raise EdaError(f"{label} {cause}; outline it, or pick another with --roi")
-    steps = _steps_for([points for points, _ in closed], grid, label)
+    steps = _steps_for(closed, grid, label)
     inverse, normal = np.linalg.inv(steps), _normal_of(steps[:2])
-    heights = np.array([(points @ normal).mean() for points, _ in closed])
+    heights = np.array([(points @ normal).mean() for points in closed])
     levels = _distinct(heights, grid.tolerance)
     plane_of = np.searchsorted(levels, heights, side="right") - 1
     box = np.array(list(product(*((-1, size) for size in grid.shape)))) @ grid.steps @ inverse[:, :2]
     layers = []
     for plane in range(len(levels)):
-        members = [closed[index] for index in np.flatnonzero(plane_of == plane)]
-        outlines = [(points - grid.origin) @ inverse for points, _ in members]
+        outlines = [(closed[index] - grid.origin) @ inverse for index in np.flatnonzero(plane_of == plane)]
         joined = np.concatenate(outlines)
         start = np.floor(np.clip(joined[:, :2].min(axis=0), box.min(axis=0), box.max(axis=0)))
         end = np.ceil(np.clip(joined[:, :2].max(axis=0), box.min(axis=0), box.max(axis=0))) + 1
-        is_xor = any(is_xor for _, is_xor in members)
         pixels = _enclosed([each[:, :2] - start for each in outlines], tuple((end - start).astype(int)), is_xor)
         layers.append(Layer(pixels, grid.origin + np.r_[start, joined[:, 2].mean()] @ steps, steps[:2]))
     planes = [layer.origin for layer in layers]
     for others in (items for other, items in contours.items() if other != number):
-        firsts = [_points_of(each, file.path, 1)[0] for each in others if "CLOSED" in each.ContourGeometricType]
+        firsts = [_points_of(each, file.path, 1)[0] for each in others if _is_closed(each)]
         is_shared = np.abs(np.reshape(firsts, (-1, 3)) @ normal - levels[:, None]) <= grid.tolerance
         if firsts and 2 * is_shared.any(axis=1).sum() > min(len(levels), len(firsts)):  # drawn on the same slices
             planes += firsts
-    return Drawing(layers, np.array(planes), lines=[each for each, kind in own if kind.startswith(("POINT", "OPEN"))])
+    return Drawing(
+        layers, np.array(planes), lines=[_points_of(each, file.path) for each in own if not _is_closed(each)]
+    )
+
+
+def _is_closed(contour: Dataset) -> bool:
+    return not tags.text(contour, "ContourGeometricType").startswith(("POINT", "OPEN"))
 
 
 def _contours_by_structure(file: Structures) -> dict[int, list[Dataset]]:
@@ -409,13 +414,22 @@ def _onto_grid(drawing: Drawing, grid: Grid, was_drawn_on_it: bool) -> np.ndarra
         slabs.append(low + (np.arange(count) + 0.5) * (high - low) / count if count > 1 else [0])
     missed = []
     for layer, heights in zip(drawing.layers, slabs, strict=True):
-        points = layer.origin + np.argwhere(layer.pixels) @ layer.axes
+        points = _samples_of(layer, float(np.linalg.norm(grid.steps, axis=1).min()))
         missed += [_missed(mask, grid.index(points + height * normal)) for height in heights]
     for line in map(grid.index, drawing.lines):
         missed.append(_within(np.floor(_along(line, np.r_[line[1:], line[-1:]])[0] + _HALF), grid.shape)[0])
     for voxels in missed:
         mask[voxels] = True
     return mask
+
+
+def _samples_of(layer: Layer, voxel_size: float) -> np.ndarray:
+    """Every point of its rim, and enough of the others to meet each voxel."""
+    strides = np.maximum(0.7 * voxel_size // np.linalg.norm(layer.axes, axis=1), 1).astype(int)
+    padded = np.pad(layer.pixels, 1)
+    is_spare = padded[:-2, 1:-1] & padded[2:, 1:-1] & padded[1:-1, :-2] & padded[1:-1, 2:]
+    is_spare[:: strides[0], :: strides[1]] = False
+    return layer.origin + np.argwhere(layer.pixels & ~is_spare) @ layer.axes
 
 
 def _steps_between(gaps: np.ndarray, stated: float, depth: float, is_aligned: bool) -> np.ndarray:

@@ -412,3 +412,12 @@ def test_a_segment_gives_the_same_bias_field_as_its_mask_image(eda):
     eda_cli.restore_file("bfc", "mr", "b.nii", mask="body.nii", settings=Settings(steps=1))
     assert np.array_equal(load("a.nii").voxels, load("b.nii").voxels)
     assert "roi" not in json.loads(Path("b.nii.eda.json").read_text())["settings"]
+
+
+def test_evaluate_takes_a_structure_too(eda, study):
+    write_nifti("result.nii", study.voxels.clip(max=40) + 500 * block(8, 9, 6).astype(np.int16), study.affine)
+    write_nifti("truth.nii", study.voxels.clip(max=40), study.affine)
+    write_nifti("left.nii", block(4, 5, 2).astype(np.uint8), study.affine)
+    call = ["evaluate", "mar", "result.nii", "--truth", "truth.nii", "--format", "json", "--mask"]
+    left, right = (eda(*call, "study/ct", "--roi", name).out for name in ("Doe left", "Doe right"))
+    assert eda(*call, "left.nii").out == left != right
