@@ -230,6 +230,8 @@ def _shared_terms(image_type: tuple[str, ...], modality: str, is_dixon: bool) ->
 
 
 def _why_unsuitable(instance: Instance, image_types: list[tuple[str, ...]], component: str, units: str) -> str | None:
+    if not instance.is_grey:  # first, since it is the only one that is no guess
+        return "a colour image"
     modality = instance.series.modality
     by_type = next(filter(None, (_by_image_type(terms, modality) for terms in image_types)), None)
     if reason := kinds.by_modality(modality or None) or by_type:
@@ -237,9 +239,7 @@ def _why_unsuitable(instance: Instance, image_types: list[tuple[str, ...]], comp
     if component:
         return f"{kinds.PHASE if component == 'PHASE' else kinds.COMPLEX_PART} (component {component})"
     if instance.sop_class and instance.sop_class not in SCAN_CLASSES:
-        return f"no CT or MR image ({instance.sop_class.name})"
-    if not instance.is_grey:
-        return "a colour image"
+        return f"{kinds.RENDERING} ({instance.sop_class.name})"
     if modality == "CT" and not _HOUNSFIELD.fullmatch(re.sub(r"[^A-Z0-9%]", "", units.upper())):
         return f"{kinds.MAP} (in {units}, not HU)"
     return f"{kinds.MAP} (in {units})" if _MR_QUANTITY.fullmatch(units) else None

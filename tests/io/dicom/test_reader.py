@@ -334,6 +334,13 @@ def test_unsuitable_images_are_named(tmp_path, modality, attributes, reason):
     assert reason in found if reason else found is None
 
 
+def test_a_grey_capture_may_be_a_scan_but_a_colour_map_cannot(tmp_path):
+    write_dicom_series(tmp_path / "a", ramp(), SOPClassUID=uid.SecondaryCaptureImageStorage)
+    options = {"SOPClassUID": uid.MRImageStorage, "Modality": "MR", "ImageType": ["DERIVED", "PRIMARY", "FA"]}
+    save_dicom(tmp_path / "b", [builders.dicom_photo(ramp((4, 4, 3), "uint8"), **options)])
+    assert [io.is_guess(source.unsuitable) for source in io.find_sources(tmp_path)] == [True, False]
+
+
 def test_a_scan_that_cannot_be_read_is_a_problem_and_not_a_guess(tmp_path):
     write_dicom_series(tmp_path / "a", ramp(), "MR", ImageType=["ORIGINAL", "PRIMARY", "M", "MOSAIC"])
     write_dicom_series(tmp_path / "b", ramp(), ModalityLUTSequence=[builders.item(ModalityLUTType="HU")])
