@@ -133,10 +133,13 @@ def _unreadable(path: Path, problem: str) -> Source:
 
 def is_dicom(path: Path) -> bool:
     """By content, since DICOM files have any name; and by name, so that a damaged one is noticed."""
-    content = _NOTHING
+    return _holds_dicom(path, _content_if_readable(path))
+
+
+def _content_if_readable(path: Path) -> Content:
     with suppress(OSError):
-        content = content_of(path)
-    return _holds_dicom(path, content)
+        return content_of(path)
+    return _NOTHING
 
 
 def _holds_dicom(path: Path, content: Content) -> bool:
@@ -147,30 +150,38 @@ def _holds_dicom(path: Path, content: Content) -> bool:
 def _other_source(path: Path, content: Content) -> Source | None:
     """What a file that is not DICOM stands for. None if it is no image."""
     named, files = format_of(path), files_named_by(path)
-    if path.name.endswith(_TEMPORARY):
-        is_image = content.format or format_of(Path(path.stem)) or format_of(Path(path.name[:-1]))
-        return (
-            _foreign(path, "an unfinished or temporary file; finish its transfer, or rename it") if is_image else None
-        )
     if named is None:
-        if kind := foreign_kind(path) or (None if is_document(path) else content.foreign):
-            return _foreign(path, _not_read(kind))
-        misnamed = f"a {content.format} image, but is not named like one; give it its extension"
-        return _foreign(path, misnamed) if content.format else None
-    if named == "nifti" and len(files) == 2 and all(map(os.path.lexists, files)) and path != files[0]:
-        content = _NOTHING  # bare voxels can start like anything, so the header speaks for both
-        with suppress(OSError):
-            content = content_of(files[0])
+        return _without_image_extension(path, content)
+    is_half = named == "nifti" and len(files) == 2
+    is_whole_pair = is_half and all(map(os.path.lexists, files))
+    if is_whole_pair:  # bare voxels can start like anything, so the header speaks for both
+        content = _content_if_readable(files[0])
+    if content.foreign and is_half:  # other formats use these extensions too
+        return _foreign(path, _not_read(content.foreign))
     if content.foreign:
-        if named == "nifti" and len(files) == 2:  # other formats use these extensions too
-            return _foreign(path, _not_read(content.foreign))
         source = _unreadable(path, f"despite its name, {path} is {_not_read(content.foreign)}")
         return source if named == "dicom" else replace(source, format=named)
-    is_pair = named == "nifti" and len(files) == 2 and (not content.format or all(map(os.path.lexists, files)))
-    format = named if is_pair else content.format or named
-    source = Source(path, files if is_pair else (path,), format, suffix_of(path), path.name)
+    if is_whole_pair or (is_half and not content.format):
+        return _described(Source(path, files, named, suffix_of(path), path.name), content)
+    return _described(Source(path, (path,), content.format or named, suffix_of(path), path.name), content)
+
+
+def _without_image_extension(path: Path, content: Content) -> Source | None:
+    """Even an image that eda could read is only named, since it may be a backup, or a preview inside a raw photo."""
+    if path.name.endswith(_TEMPORARY):
+        is_image = content.format or format_of(Path(path.stem)) or format_of(Path(path.name.rstrip("~")))
+        what = is_image and "an unfinished or temporary file; finish its transfer, or rename it"
+    elif kind := foreign_kind(path) or (not is_document(path) and content.foreign):
+        what = _not_read(kind)
+    else:
+        what = content.format and f"a {content.format} image, but is not named like one; give it its extension"
+    return _foreign(path, what) if what else None
+
+
+def _described(source: Source, content: Content) -> Source:
+    """With its kind, its other files, and what is wrong with it."""
     try:
-        if format not in PHOTO_FORMATS:
+        if source.format not in PHOTO_FORMATS:
             source = _with_what_its_name_says(source, content)
             source = _with_what_its_headers_say(source, content)
     except EdaError as error:
@@ -206,7 +217,7 @@ def _with_what_its_headers_say(source: Source, content: Content) -> Source:
             header = (nrrd if source.format == "nrrd" else metaimage).text_header(source.path)
             source, in_header = replace(source, files=(source.path, *header.data_files)), header.modality
     metadata = metadata_of(source.path)
-    stated, image_type = str(metadata.get("Modality") or "").upper(), metadata.get("ImageType")
+    stated, image_type = str(metadata.get("Modality") or "").strip().upper(), metadata.get("ImageType")
     modality = {"MRI": "MR", "PET": "PT"}.get(stated, stated) or source.modality or in_header
     terms = image_type if isinstance(image_type, list) else str(image_type or "").split("\\")
     unsuitable = (

@@ -1,5 +1,6 @@
 """Kinds of image that no command should restore, by their DICOM terms and NIfTI intents."""
 
+import re
 from collections.abc import Sequence
 
 LOCALIZER = "a localizer"
@@ -26,8 +27,8 @@ _BY_TERM = {
     **dict.fromkeys(["MIP_SAG", "MIP_COR", "MIP_TRA", "CSA_MIP"], RENDERING),
     **dict.fromkeys(["MASK", "SEG", "SEGMENTATION", "LABELMAP", "LABEL_MAP"], MASK),
 }
-# A perfusion or T1 *acquisition* carries these terms too; only a computed image is a map.
-_MAP_IF_DERIVED = {"PERFUSION", "QUANTITY"}
+# A perfusion or T1 *acquisition* may carry these terms too; only a computed image is a map.
+_MAP_IF_DERIVED = re.compile(r"PERFUSION|QUANTITY|SER|PE(\d+|_\w+)?|WASH_?(IN|OUT)|K_?TRANS|KEP|I?AUC|PEI|PDFF")
 _MAP_AFTER_THIRD = {"T1", "T2", "T2_STAR", "R2", "R2_STAR", "RHO", "PERFUSION"}
 
 _BY_INTENT = {
@@ -45,7 +46,7 @@ def by_image_type(image_type: Sequence[str], modality: str | None) -> str | None
         if modality == "CT" and kind in (PHASE, COMPLEX_PART, FIELD_MAP):
             continue
         # The third value of an enhanced image gives its weighting. Later, the same word names a computed quantity.
-        if (is_derived and term in _MAP_IF_DERIVED) or (position > 0 and term in _MAP_AFTER_THIRD):
+        if (is_derived and _MAP_IF_DERIVED.fullmatch(term)) or (position > 0 and term in _MAP_AFTER_THIRD):
             kind = MAP
         if kind:
             return f"{kind} (ImageType {term})"

@@ -30,7 +30,7 @@ def text_header(path: Path) -> text.TextHeader:
     fields = {}
     with path.open("rb") as file:
         while (line := file.readline(text.MAX_HEADER)) and file.tell() <= text.MAX_HEADER:
-            name, equals, value = os.fsdecode(line).partition("=")
+            name, equals, value = os.fsdecode(line).removeprefix("\ufeff").partition("=")
             if equals:
                 fields[name.strip()] = value.strip()
             if {"NDims", "DimSize", "ElementType", "ElementDataFile"} <= fields.keys():

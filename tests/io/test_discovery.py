@@ -62,7 +62,10 @@ def test_a_missing_path_or_a_named_non_image_is_an_error(tmp_path):
         ("dwi_ADC", None, None, "quantitative"),
         ("sub-1_dir-AP_epi", None, None, "field map"),
         ("sub-1_pet", None, "PT", "neither MR nor CT"),
-        ("scan", {"Modality": "CT"}, "CT", None),
+        ("scan", {"Modality": "CT "}, "CT", None),
+        ("dce", {"ImageType": ["DERIVED", "PRIMARY", "DCE", "SER"]}, None, "quantitative"),
+        ("dce", {"ImageType": "DERIVED\\PRIMARY\\DCE\\PE1"}, None, "quantitative"),
+        ("dce", {"ImageType": ["DERIVED", "PRIMARY", "DCE"]}, None, None),
         ("scan", {"Modality": "MR", "ImageType": ["ORIGINAL", "PRIMARY", "P"]}, "MR", "phase"),
     ],
 )
