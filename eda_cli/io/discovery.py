@@ -183,7 +183,8 @@ def _described(source: Source, content: Content) -> Source:
     try:
         if source.format not in PHOTO_FORMATS:
             source = _with_what_its_name_says(source, content)
-            source = _with_what_its_headers_say(source, content)
+            source = _with_what_its_header_says(source, content)
+            source = _with_what_its_metadata_say(source)
     except EdaError as error:
         source = replace(source, problem=str(error))
     if missing := [file for file in source.files if not os.path.exists(file)]:  # noqa: PTH110  (it never raises)
@@ -207,26 +208,23 @@ def _with_what_its_name_says(source: Source, content: Content) -> Source:
     return replace(source, modality=names.modality_named(stem), unsuitable=names.kind_named(stem, bits == 8))
 
 
-def _with_what_its_headers_say(source: Source, content: Content) -> Source:
-    """Its own header, and its JSON metadata."""
-    in_header = None
-    if source.format in ("nrrd", "metaimage"):
-        from eda_cli.io import metaimage, nrrd
+def _with_what_its_header_says(source: Source, content: Content) -> Source:
+    if source.format not in ("nrrd", "metaimage"):
+        return replace(source, unsuitable=source.unsuitable or kinds.by_intent(nifti_facts(content.head)[0]))
+    from eda_cli.io import metaimage, nrrd
 
-        with reading(source.path):
-            header = (nrrd if source.format == "nrrd" else metaimage).text_header(source.path)
-            source, in_header = replace(source, files=(source.path, *header.data_files)), header.modality
+    with reading(source.path):
+        header = (nrrd if source.format == "nrrd" else metaimage).text_header(source.path)
+        return replace(source, files=(source.path, *header.data_files), modality=source.modality or header.modality)
+
+
+def _with_what_its_metadata_say(source: Source) -> Source:
     metadata = metadata_of(source.path)
     stated, image_type = str(metadata.get("Modality") or "").strip().upper(), metadata.get("ImageType")
-    modality = {"MRI": "MR", "PET": "PT"}.get(stated, stated) or source.modality or in_header
+    modality = {"MRI": "MR", "PET": "PT"}.get(stated, stated) or source.modality
     terms = image_type if isinstance(image_type, list) else str(image_type or "").split("\\")
-    unsuitable = (
-        source.unsuitable
-        or kinds.by_intent(nifti_facts(content.head)[0])
-        or kinds.by_modality(modality)
-        or kinds.by_image_type([str(term).upper() for term in terms], modality)
-    )
-    return replace(source, modality=modality, unsuitable=unsuitable)
+    by_type = kinds.by_image_type([str(term).upper() for term in terms], modality)
+    return replace(source, modality=modality, unsuitable=source.unsuitable or kinds.by_modality(modality) or by_type)
 
 
 def group_slices(paths: Sequence[Path]) -> list[list[Path]]:

@@ -174,7 +174,8 @@ def _check_place(destination: Path, inputs: tuple[Path, ...]) -> None:
 
 
 def _check_name(destination: Path) -> None:
-    check_output_name(destination)
+    if format_of(destination):  # a folder may mirror one of any name
+        check_output_name(destination)
     if len(os.fsencode(sidecar_of(destination).name)) > _LONGEST_NAME:
         raise EdaError(f"cannot write {destination}: with .eda.json added, its name is too long; choose a shorter one")
     is_detached = format_of(destination) in ("nrrd", "metaimage") and len(files_named_by(destination)) > 1

@@ -92,3 +92,11 @@ print([io.read_image(io.find_sources(pathlib.Path(name))[0]).voxels.shape for na
 import dl"""
     printed = subprocess.check_output([sys.executable, "-c", script, name, "series"], cwd=tmp_path, text=True)
     assert printed == "[(6, 5, 4), (6, 5, 4)]\n"
+
+
+def test_a_scan_with_a_broken_sidecar_still_owns_its_data_file(tmp_path):
+    save(Image(ramp()), tmp_path / "a.mhd")
+    (tmp_path / "a.json").write_text("{")
+    found = io.survey(tmp_path)
+    assert (len(found.sources[0].files), found.foreign) == (2, [])
+    assert "a.json is not valid" in found.sources[0].problem

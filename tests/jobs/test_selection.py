@@ -120,3 +120,9 @@ def test_photos_in_other_formats_are_restored(eda):
         PIL.Image.fromarray(np.ascontiguousarray(phantoms.shadowed_paving()[0][:64, :64])).save(f"in/{name}")
     assert eda("shadow", "in", "-o", "out", *QUICK).status == 0
     assert sorted(path.name for path in Path("out").glob("*[!n]")) == ["a.webp", "b.bmp", "c.gif.png"]
+
+
+def test_a_folder_that_is_named_like_an_archive_is_mirrored(eda):
+    for name in ("a.zip", "b"):
+        write_dicom_series(Path("in", name), phantoms.biased_head()[0][..., 25:30].astype("int16"), "MR")
+    assert statuses(eda("bfc", "in", "-o", "out", "--dry-run", "--json")) == {"a.zip": "planned", "b": "planned"}
