@@ -41,7 +41,8 @@ def bfc(
     `field_from` is another scan to fit the field to, and `apply_field` a field to divide by. Both lie on this grid.
     """
     from eda_cli.tasks.bfc import sharing
-    from eda_cli.tasks.bfc.restore import BiasCorrection, affine_from_content
+    from eda_cli.tasks.bfc.framing import affine_from_content
+    from eda_cli.tasks.bfc.restore import BiasCorrection
 
     image, shape = _as_image(voxels, affine), np.shape(voxels)
     inside, given = _as_mask(mask, shape), apply_field if field_from is None else field_from

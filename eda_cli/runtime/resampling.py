@@ -36,3 +36,10 @@ def resize(x: Tensor, shape: Sequence[int]) -> Tensor:
     """Resample the last three axes over the same extent."""
     sides = zip(x.shape[-3:], shape, strict=True)
     return along_axes(x, [resampling_matrix(old, new, x.device) for old, new in sides])
+
+
+def gaussian_blurs(lengths: Tensor, points: int) -> Tensor:
+    """(..., point, point) for axes of those lengths, in standard deviations. Nothing is assumed beyond their ends."""
+    position = torch.linspace(0, 1, points, device=lengths.device)
+    blurs = (-0.5 * (lengths[..., None, None] * (position[:, None] - position)).square()).clamp(min=-20).exp()
+    return blurs / blurs.sum(-1, keepdim=True)

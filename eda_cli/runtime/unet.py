@@ -74,6 +74,7 @@ class UNet(nn.Module):
     """Answers at half the input's resolution. The input's sides are multiples of `stride`.
 
     The lowest `attention_levels` levels have attention, through which any place can look at any other.
+    `cues` is how many numbers beside σ describe each sample.
     """
 
     def __init__(
@@ -85,6 +86,7 @@ class UNet(nn.Module):
         depths: Sequence[int],
         attention_levels: int = 0,
         normalise_output: bool = False,
+        cues: int = 0,
     ) -> None:
         super().__init__()
         convolution, bottom = CONVOLUTIONS[dimensions], len(widths) - 1
@@ -92,7 +94,7 @@ class UNet(nn.Module):
         self.normalise_output = normalise_output
         self.memory_format = CHANNELS_LAST[dimensions]
         self.embed = nn.Sequential(
-            nn.Linear(1, EMBEDDING_WIDTH), nn.SiLU(), nn.Linear(EMBEDDING_WIDTH, EMBEDDING_WIDTH), nn.SiLU()
+            nn.Linear(1 + cues, EMBEDDING_WIDTH), nn.SiLU(), nn.Linear(EMBEDDING_WIDTH, EMBEDDING_WIDTH), nn.SiLU()
         )
         self.down = nn.ModuleList([convolution(inputs, widths[0], 4, 2, 1)])
         self.down.extend(convolution(widths[i], widths[i + 1], 2, 2) for i in range(bottom))
@@ -106,8 +108,8 @@ class UNet(nn.Module):
         self.head = zeroed(convolution(widths[0], outputs, 3, padding=1))
         self.to(memory_format=self.memory_format)  # type: ignore[call-overload]
 
-    def forward(self, x: Tensor, sigma: Tensor) -> Tensor:
-        embedding = self.embed(4 * sigma[:, None] - 2)
+    def forward(self, x: Tensor, sigma: Tensor, *cues: Tensor) -> Tensor:
+        embedding = self.embed(torch.cat([4 * sigma[:, None] - 2, *cues], 1))
         x = x.contiguous(memory_format=self.memory_format)
         skips = []
         for down, level in zip(self.down, self.encoder, strict=True):

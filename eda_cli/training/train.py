@@ -21,6 +21,8 @@ from eda_cli.training.loop import Trainer, joined_team, validation_error
 from eda_cli.training.objective import Batch, Item, Objective
 from eda_cli.training.optimisers import build_optimisers
 
+GROWING = ("embed.0.weight", "adapt.0.weight", "head.weight", "head.bias")
+
 
 def train(
     objective: Objective,
@@ -92,8 +94,13 @@ def _new_model(objective: Objective, start: Model | None, device: torch.device, 
 
 
 def _inherit(network: nn.Module, start: nn.Module) -> None:
-    """The network may be deeper than `start`: its added blocks begin by changing nothing."""
+    """The network may be deeper than `start`, or have more cues and outputs. New blocks and cues start at zero."""
     own, given = network.state_dict(), start.state_dict()
+    for name, weight in given.items():
+        if name in own and name.endswith(GROWING) and all(map(int.__ge__, own[name].shape, weight.shape)):
+            given[name] = own[name].clone()
+            given[name][: len(weight)] = 0
+            given[name][tuple(map(slice, weight.shape))] = weight
     fits = all(name in own and own[name].shape == weight.shape for name, weight in given.items())
     if not fits or any(".down." in name for name in own.keys() - given.keys()):
         raise EdaError("the recipe's [network] is not the starting model's, nor a deeper one; drop one or the other")

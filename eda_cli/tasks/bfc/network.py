@@ -1,23 +1,40 @@
-"""Bias field networks. x is log intensity on a fixed grid; the condition is the x that sampling began with."""
+"""Bias field networks. x is log intensity on a fixed grid, and `condition_of` makes the condition."""
 
-import math
 from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eda_cli.diffusion.process import per_sample
 from eda_cli.runtime.model import Network, Networks
-from eda_cli.runtime.resampling import along_axes, resize
-from eda_cli.runtime.threads import using_threads, volume_sum
-from eda_cli.runtime.unet import UNet, interleaved, zeroed
+from eda_cli.runtime.resampling import along_axes, gaussian_blurs, resize
+from eda_cli.runtime.threads import volume_sum
+from eda_cli.runtime.unet import UNet, interleaved
+from eda_cli.tasks.bfc.field_fit import BEND_MM, DATA_WEIGHT, CoilPrior, Evidence, FieldFit
 
-BAND_EDGES = (4.5, 12.5, 30.5)  # squared frequencies that part the field's spectrum into four bands
+FREE_PEAK = (BEND_MM / 60) ** 2  # the central brightening at 3 T bends within 60 mm or so
+THINNEST_MM = 20
+SKIN_MM = 8
+STILL_LEFT = 0.4  # of σ, once the whole field so far is removed
 
 
 def to_log(intensity: Tensor) -> Tensor:
     """The networks' space, for intensities whose typical tissue is near 1."""
     return (intensity + 1e-4).log()
+
+
+def condition_of(start: Tensor, size_mm: Tensor) -> Tensor:
+    """The x that sampling begins with, and each voxel's squared distance from the centre in mm².
+
+    So the grid's sides, (sample, axis), follow the image through any mirror.
+    """
+    first, second, third = (
+        (size[:, None] * torch.linspace(-0.5, 0.5, side, device=start.device)).square()
+        for size, side in zip(size_mm.to(start).unbind(1), start.shape[2:], strict=True)
+    )
+    squared = first[:, :, None, None] + second[:, None, :, None] + third[:, None, None]
+    return torch.cat([start, squared[:, None]], 1)
 
 
 class BiasNetwork(Network):
@@ -28,28 +45,52 @@ class BiasNetwork(Network):
 
 
 class TissueFieldNetwork(BiasNetwork):
-    """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field."""
+    """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field.
 
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], grid: int, orders: int, classes: int) -> None:
+    A `coil_aware` one also knows the grid's size, says where the coil prior is firmer or softer, and looks at the
+    image with all of the field so far removed. `rare_classes` begin with low odds, so a trained network can gain them.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        depths: Sequence[int],
+        grid: int,
+        orders: int,
+        classes: int,
+        rare_classes: int = 0,
+        coil_aware: bool = False,
+    ) -> None:
         super().__init__()
         self.grid = (grid,) * 3
-        self.unet = UNet(3, 3, classes + 2, widths, depths, attention_levels=1, normalise_output=True)
-        nn.init.normal_(self.unet.get_parameter("head.weight"), std=0.1)  # equal classes would stay equal
-        self.fit = FieldFit(grid, orders)
+        self.outputs = [classes, 1, 1, rare_classes, 2 * coil_aware]
+        self.cues = 3 * coil_aware
+        self.unet = UNet(3, 3, sum(self.outputs), widths, depths, 1, normalise_output=True, cues=self.cues)
+        head = self.unet.get_parameter("head.weight")
+        nn.init.normal_(head[: sum(self.outputs[:-1])], std=0.1)  # equal classes would stay equal
+        self.fit = FieldFit(grid, orders, self.cues)
 
-    def forward(self, x: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
+    def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
+            removed = condition[:, :1] - x
+            if self.cues:  # the sampler has removed only 1 − σ of the field found so far
+                removed = removed / per_sample((1 - sigma).clamp(min=1e-3), x)
+                x, sigma = condition[:, :1] - removed, torch.where(sigma < 0.999, STILL_LEFT * sigma, sigma)
+            size_mm = _size_of(condition)
+            cues = (size_mm / 160).log()[:, : self.cues]
             image = _normalised(x)
             features = _features(image)
-        output = self.unet(features, sigma).contiguous()
+        output = self.unet(features, sigma, cues).contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            classes, confidence, offset = output[:, :-2], output[:, -2:-1], output[:, -1:]
+            common, confidence, offset, rare, firmness = output.split(self.outputs, 1)
             image = image[..., ::2, ::2, ::2]
             weight = (4 * (confidence / 2).tanh()).exp() * (10 * image).clamp(max=1).square() + 1e-6
-            weight = 10 * weight / volume_sum(weight)  # a free total collapses to zero in training
+            weight = DATA_WEIGHT * weight / volume_sum(weight)  # a free total collapses to zero in training
+            classes = torch.cat([common, rare - 3], 1)
             odds = (6 * (classes / 3).tanh()).exp()  # torch's softmax depends on the number of threads
-            weights = odds * (weight / odds.sum(1, keepdim=True))
-            return x - self.fit((image + 0.003).log() - 0.3 * offset, weights, sigma, start - x)
+            evidence = Evidence((image + 0.003).log() - 0.3 * offset, odds * (weight / odds.sum(1, keepdim=True)))
+            prior = _coil_prior(image, size_mm, firmness)
+            return x - self.fit(evidence, prior, sigma, removed, cues)
 
 
 class SliceNoiseNetwork(BiasNetwork):
@@ -60,14 +101,11 @@ class SliceNoiseNetwork(BiasNetwork):
         self.grid = (slices, grid, grid)
         self.unet = UNet(2, 2, 1, widths, depths, attention_levels=1)
 
-    def forward(self, x: Tensor, sigma: Tensor, start: Tensor) -> Tensor:
+    def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
         slices = x.reshape(-1, 1, *x.shape[-2:])
         features = torch.cat([slices.clamp(min=-4) / 2, slices.exp().clamp(max=4) - 1], 1)
         noise = F.avg_pool2d(self.unet(features, sigma.repeat_interleave(x.shape[2])), 4)
         return F.interpolate(noise, scale_factor=8.0, mode="bilinear").view(x.shape)
-
-
-NETWORKS: Networks[BiasNetwork] = {"tissue-field": TissueFieldNetwork, "slice-noise": SliceNoiseNetwork}
 
 
 def _normalised(x: Tensor) -> Tensor:
@@ -90,75 +128,23 @@ def _features(image: Tensor) -> Tensor:
     return interleaved([lifted.log(), image.clamp(max=4).sub_(1), (lifted * local).sub_(1.6)])
 
 
-def cosine_basis(points: int, orders: int) -> Tensor:
-    """(point, order). The grid stops short of the cosines' ends, so that a field may be steep at its border."""
-    return torch.cos(math.pi * (0.08 + 0.84 * (torch.arange(points)[:, None] + 0.5) / points) * torch.arange(orders))
+def _size_of(condition: Tensor) -> Tensor:
+    """The sides that `condition_of` was given. A thinner grid could show no more curvature, and ruins the solve."""
+    squared, middle = condition[:, 1], condition.shape[2] // 2
+    edges = torch.stack([squared[:, middle, 0, 0], squared[:, 0, middle, 0], squared[:, 0, 0, middle]], 1)
+    return (4 * (squared[:, 0, 0, :1] - edges)).clamp(min=THINNEST_MM**2).sqrt()
 
 
-class FieldFit(nn.Module):
-    """Weighted least squares for the smooth field that makes each tissue class equally bright.
-
-    Fits at half resolution and answers at full resolution. Its smoothness prior is learned.
-    """
-
-    basis: Tensor
-    analysis: Tensor
-    frequency: Tensor
-    bands: Tensor
-
-    def __init__(self, grid: int, orders: int) -> None:
-        super().__init__()
-        squares = torch.arange(orders).float() ** 2
-        frequency = (squares[:, None, None] + squares[:, None] + squares).flatten()
-        bands = nn.functional.one_hot(torch.bucketize(frequency, torch.tensor(BAND_EDGES)), len(BAND_EDGES) + 1)
-        basis = cosine_basis(grid, orders)
-        self.register_buffer("basis", basis, persistent=False)
-        self.register_buffer("analysis", torch.linalg.solve(basis.T @ basis, basis.T), persistent=False)
-        self.register_buffer("frequency", frequency, persistent=False)
-        self.register_buffer("bands", bands * (frequency > 0).float()[:, None], persistent=False)
-        self.prior = nn.Parameter(torch.zeros(3))
-        self.adapt = nn.Sequential(nn.Linear(bands.shape[1] + 2, 32), nn.SiLU(), zeroed(nn.Linear(32, 3)))
-
-    def forward(self, log_image: Tensor, weights: Tensor, sigma: Tensor, removed: Tensor) -> Tensor:
-        """The field left in `log_image`, given each class's `weights` and the field `removed` by earlier steps."""
-        matrix, target = self._normal_equations(log_image, weights)
-        earlier = along_axes(removed, [self.analysis] * 3).flatten(1)
-        ridge, pull = self._smoothness(sigma, earlier)
-        matrix.diagonal(dim1=1, dim2=2).add_(ridge)
-        coefficients = _solve(matrix, target - (ridge * pull * earlier)[..., None])
-        return along_axes(coefficients.view(len(sigma), 1, *[self.basis.shape[1]] * 3), [self.basis] * 3)
-
-    def _normal_equations(self, log_image: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """With each class's unknown brightness eliminated."""
-        half, orders = self.basis[::2], self.basis.shape[1]
-        total = weights.sum(1, keepdim=True)
-        products = along_axes(total, [(half[:, :, None] * half[:, None]).flatten(1).T] * 3)
-        matrix = products.view(-1, *[orders] * 6).permute(0, 1, 3, 5, 2, 4, 6).reshape(-1, orders**3, orders**3)
-        moments = along_axes(torch.cat([weights, total * log_image], 1), [half.T] * 3).flatten(2)
-        classes, target = moments[:, :-1], moments[:, -1:].mT
-        mass = volume_sum(weights).flatten(2) + 1e-3
-        brightness = volume_sum(weights * log_image).flatten(2) / mass
-        return matrix.baddbmm_(classes.mT, classes / mass, alpha=-1), target - classes.mT @ brightness
-
-    def _smoothness(self, sigma: Tensor, earlier: Tensor) -> tuple[Tensor, Tensor]:
-        """The ridge on each coefficient, and how far it also holds back what earlier steps found.
-
-        One fixed ridge is too stiff for an array coil or too loose for a body coil, so it follows the field so far.
-        """
-        sigma = sigma[:, None]
-        spectrum = (earlier.square() @ self.bands).sqrt() / (1.05 - sigma)
-        features = torch.cat([torch.log1p(30 * spectrum) - 1.5, 4 * sigma - 2, (sigma > 0.99).float()], 1)
-        level, slope, pull = self.adapt(features).split(1, 1)
-        order = torch.log1p(self.frequency)
-        log_ridge = 3 * self.prior[0] - 8 + (2 + self.prior[1]) * order - (1 + self.prior[2]) * sigma.log()
-        return (log_ridge + 4 * level + (order - 2.5) * slope).clamp(max=12).exp() + 3e-4, pull.tanh()
+def _coil_prior(image: Tensor, size_mm: Tensor, firmness: Tensor) -> CoilPrior:
+    """It holds in the body's interior: at the skin, a field does peak under each coil."""
+    coarse = [side // 2 for side in image.shape[2:]]
+    body = resize((image / 0.15 - 0.5).clamp(0, 1), coarse)
+    blurs = gaussian_blurs(size_mm / SKIN_MM, coarse[0])
+    depth = torch.stack([along_axes(each, list(blur)) for each, blur in zip(body, blurs, strict=True)])
+    interior = (2.5 * depth - 1.5).clamp(min=0).square() + 1e-3 * body
+    interior = DATA_WEIGHT * interior / (volume_sum(interior) + 1e-6)
+    peaks, bends = (resize(firmness, coarse) / 2).tanh().split(1, 1) if firmness.shape[1] else (0 * body, 0 * body)
+    return CoilPrior(size_mm, interior * 0.5, FREE_PEAK * (2.5 * peaks).exp(), interior * 3e-3 * (6 * bends).exp())
 
 
-def _solve(matrix: Tensor, target: Tensor) -> Tensor:
-    with using_threads(1):
-        factor = torch.linalg.cholesky_ex(matrix.detach()).L
-    solution = torch.cholesky_solve(target.detach(), factor)
-    if not matrix.requires_grad:
-        return solution
-    # One refinement step has the exact gradient, at a tenth of the cost of differentiating the factorisation.
-    return solution + torch.cholesky_solve(target - matrix @ solution, factor)
+NETWORKS: Networks[BiasNetwork] = {"tissue-field": TissueFieldNetwork, "slice-noise": SliceNoiseNetwork}

@@ -1,4 +1,4 @@
-"""Simulated MRI: bias-free volumes in many guises, the fields of coils, the receiver's noise, and a head phantom."""
+"""Simulated MRI: the fields of coils, the receiver's noise, a head phantom, and whole test cases."""
 
 import functools
 from collections.abc import Collection, Sequence
@@ -13,18 +13,17 @@ from eda_cli.diffusion.basis import smooth_basis
 from eda_cli.diffusion.process import combine
 from eda_cli.errors import EdaError
 from eda_cli.image import Image, first_volume
-from eda_cli.runtime.resampling import along_axes, resampling_matrix, resize
+from eda_cli.runtime.resampling import along_axes, resize
 from eda_cli.tasks.bfc import FIELD_KINDS
+from eda_cli.tasks.bfc.anatomy import paint_labels, tissue_classes, typical_intensity
+from eda_cli.tasks.bfc.framing import HEAD_MM
+from eda_cli.tasks.bfc.lesions import add_lesion
 from eda_cli.tasks.values import describe_range, looks_like_ct, value_sample
 from eda_cli.training.data import volume_tensor
 from eda_cli.training.draws import Rng, chance, chosen, coordinates, normal, pick_point, uniform
 
 GRID = (32, 32, 32)
 POINTS = coordinates(GRID).flatten(1)
-
-# FreeSurfer numbers the same tissue differently on each side.
-FREESURFER_RIGHT_TO_LEFT = {41: 2, 42: 3, 43: 4, 44: 5, 46: 7, 47: 8, 49: 10, 50: 11, 51: 12, 52: 13, 53: 17, 54: 18}
-FREESURFER_RIGHT_TO_LEFT |= {57: 25, 58: 26, 60: 28, 62: 30, 63: 31}
 
 T1_WEIGHTED = (0, 150, 430, 630, 50, 380, 900)  # air, fluid, grey and white matter, skull, muscle, fat
 
@@ -34,6 +33,29 @@ def draw_field(rng: Rng, body: Tensor, kind: str, strength: float) -> Tensor:
     weight = resize(body.float(), GRID).flatten() + 1e-6
     field = {"basis": _from_basis, "smooth": _smooth, "array": _array}[kind](rng, weight)
     return resize((strength * _standardised(field, weight)).clamp(-2.5, 2.5).view(GRID), body.shape)
+
+
+def draw_surface_coil(rng: Rng, shape: Sequence[int], size_mm: Tensor) -> Tensor:
+    """The log field of one to three loops beside the volume, over a floor from the more distant coils."""
+    half = size_mm / size_mm.max()
+    centres = uniform(rng, -0.7, 0.7, int(rng.choice([1, 1, 2, 3])), 3)
+    for centre in centres:
+        centre[pick_point(rng, half**2)] = rng.choice([-1, 1]) * rng.uniform(1, 1.4)
+    distances = ((centres[..., None] - POINTS) * half[:, None]).square().sum(1)
+    # A coil does not shrink with the view, so a small view mostly sees a small part of its fall.
+    radius = rng.uniform(0.5, 1.2) * max(160 / float(size_mm.max()), 1) ** rng.random()
+    sensitivity = loop_sensitivity(distances, radius).square().sum(0).sqrt() + rng.uniform(0.02, 0.25)
+    return resize((rng.uniform(0.5, 1.1) * (sensitivity.log() - sensitivity.log().mean())).view(GRID), shape)
+
+
+def part_of(rng: Rng, field: Tensor, shares: Sequence[float]) -> Tensor:
+    """What a slab or a crop sees of a field: those shares of its sides, on the same grid."""
+    window = []
+    for share, side in zip(shares, field.shape, strict=True):
+        length = max(round(share * side), 2)
+        start = int(rng.binomial(side - length, rng.uniform(0.2, 0.8)))
+        window.append(slice(start, start + length))
+    return resize(field[tuple(window)], field.shape)
 
 
 def loop_sensitivity(squared_distance: Tensor, radius: float) -> Tensor:
@@ -96,76 +118,10 @@ def _depth(rng: Rng, weight: Tensor) -> Tensor:
     return along_axes(weight.view(GRID), [blur] * 3).flatten()
 
 
-def tissue_classes(labels: Tensor) -> Tensor:
-    """A label map renumbered 0, 1, 2, ..., with the background at 0."""
-    labels = labels.long()
-    present = torch.cat([labels.new_zeros(1), labels.flatten()]).unique()
-    is_freesurfer = {2, 3, 41, 42} <= set(present.tolist()) and 1 not in present
-    merged = [FREESURFER_RIGHT_TO_LEFT.get(label, label) if is_freesurfer else label for label in present.tolist()]
-    return torch.tensor(merged).unique(return_inverse=True)[1][torch.bucketize(labels, present)].short()
-
-
-def paint_labels(rng: Rng, classes: Tensor) -> Tensor:
-    """A scan of a random contrast, exactly free of bias."""
-    count = int(classes.max()) + 1
-    brightness = uniform(rng, 0.05, 1, count) * (uniform(rng, 0, 1, count) > 0.08)
-    brightness[0] = 0
-    brightness[1 + rng.integers(count - 1)] = rng.uniform(0.3, 1)
-    roughness = uniform(rng, 0, 0.24, count) * rng.random()
-    texture = resize(normal(rng, 40, 40, 40), classes.shape)
-    index = classes.int()
-    return brightness[index] * (1 + roughness[index] * texture).clamp(min=0)
-
-
-def change_contrast(rng: Rng, volume: Tensor) -> Tensor:
-    curved = (volume / volume.max().clamp(min=1e-6)) ** rng.lognormal(0, 0.25)
-    if chance(rng, 0.7):
-        return curved
-    knots = torch.cat([torch.zeros(1), uniform(rng, 0.1, 1, 8)])
-    position = 8 * curved.clamp(max=0.999)
-    below = position.int()
-    return torch.lerp(curved, torch.lerp(knots[below], knots[below + 1], position - below), rng.random())
-
-
-def warp(rng: Rng, volumes: Tensor, shape: Sequence[int], partial_view: float) -> Tensor:
-    """(channel, *volume) in another pose. Each axis shows only part of the body with the chance `partial_view`."""
-    twist = 0.13 * normal(rng, 3, 3)
-    zoom = torch.tensor([rng.uniform(*((0.45, 0.9) if chance(rng, partial_view) else (0.88, 1.15))) for _ in range(3)])
-    axes = torch.eye(3)[rng.permutation(3)] * normal(rng, 3).sign()
-    matrix = (torch.linalg.matrix_exp(twist - twist.T) * zoom) @ axes
-    shift = uniform(rng, -1, 1, 3) * (0.7 * (1 - zoom).clamp(min=0) + 0.06)
-    bend = resize(0.06 * rng.random() * normal(rng, 3, 6, 6, 6), shape)
-    grid = (coordinates(shape).flatten(1).T @ matrix.T + shift).view(*shape, 3) + bend.movedim(0, -1)
-    return F.grid_sample(volumes[None], grid[None], align_corners=False)[0]
-
-
-def add_lesion(rng: Rng, volume: Tensor, body: Tensor) -> Tensor:
-    """A sharp-edged lump of another brightness, which is no bias."""
-    points = coordinates(volume.shape)
-    centre = points.movedim(0, -1)[pick_point(rng, body * (1 - points.square().sum(0)).clamp(min=0.01))]
-    radii = rng.uniform(0.08, 0.35) * uniform(rng, 0.7, 1.3, 3)
-    distance = ((points.movedim(0, -1) - centre) / radii).square().sum(-1)
-    distance = distance + 0.4 * rng.random() * resize(normal(rng, 10, 10, 10), volume.shape)
-    inside = (8 * (1 - distance)).clamp(0, 1) * body
-    gain = rng.uniform(0.4, 0.85) if chance(rng, 0.5) else rng.uniform(1.15, 1.9)
-    level = (volume * inside).sum() / inside.sum().clamp(min=1e-6)
-    return torch.lerp(volume, gain * (volume if chance(rng, 0.3) else level.expand_as(volume)), inside)
-
-
-def thicken(volume: Tensor, slices: Sequence[int]) -> Tensor:
-    """The volume as if each axis had been acquired in that many slices, on its own grid."""
-    pairs = zip(volume.shape[-3:], slices, strict=True)
-    return along_axes(volume, [resampling_matrix(few, many) @ resampling_matrix(many, few) for many, few in pairs])
-
-
 def add_rician_noise(rng: Rng, volume: Tensor, spread: Tensor | float) -> Tensor:
     """The magnitude of the signal with Gaussian noise in both quadrature channels."""
     real, imaginary = spread * normal(rng, 2, *volume.shape)
     return ((volume + real).square() + imaginary.square()).sqrt()
-
-
-def typical_intensity(volume: Tensor) -> Tensor:
-    return (volume.square().mean() / volume.mean().clamp(min=1e-12)).clamp(min=1e-12)
 
 
 def head_labels(rng: Rng, shape: Sequence[int]) -> Tensor:
@@ -209,7 +165,7 @@ def bias_case(rng: Rng, volume: Tensor, effects: Collection[str] = ()) -> Case:
     typical = typical_intensity(volume)
     body = volume > 0.25 * typical
     if "lesion" in effects:
-        volume = add_lesion(rng, volume, body)
+        volume = add_lesion(rng, volume, body, torch.full((3,), float(HEAD_MM)))[0]
     kind = chosen(rng, FIELD_KINDS, effects)
     field = draw_field(rng, body, kind, rng.uniform(0.15, 0.45) if kind == "array" else rng.uniform(0.05, 0.2)).exp()
     degraded = volume * field

@@ -9,7 +9,8 @@ from eda_cli.errors import EdaError
 from eda_cli.image import Image, first_volume
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.bfc import physics
-from eda_cli.tasks.bfc.restore import affine_from_content, correct_bias
+from eda_cli.tasks.bfc.framing import affine_from_content
+from eda_cli.tasks.bfc.restore import correct_bias
 from eda_cli.tasks.scores import (
     Scores,
     Shown,

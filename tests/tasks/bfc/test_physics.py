@@ -7,13 +7,13 @@ from scipy import stats
 
 from eda_cli.tasks import TASKS
 from eda_cli.tasks.bfc import FIELD_KINDS
+from eda_cli.tasks.bfc.anatomy import tissue_classes
 from eda_cli.tasks.bfc.physics import (
     add_rician_noise,
     bias_case,
     draw_field,
     head_labels,
     loop_sensitivity,
-    tissue_classes,
 )
 
 

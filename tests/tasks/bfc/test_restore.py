@@ -10,6 +10,7 @@ from eda_cli import EdaError, Settings, UnsuitableError
 from tests.phantoms import biased_head, pelvis_with_screws
 
 SCAN, FIELD, BODY = biased_head()
+HEAD = np.diag([4.0, 4, 4, 1])
 QUICK = Settings(steps=1)
 
 
@@ -66,7 +67,7 @@ def test_output_scales_with_the_input(scale):
 def test_odd_voxels_stay_and_do_not_disturb_the_fit():
     scan = SCAN.copy()
     scan[20, 20, 20], scan[30, 31, 32], scan[25, 25, 25] = 100 * SCAN.max(), 1e4 * SCAN.max(), -1e5
-    scan[26, 30, 30], scan[27, 30, 30], scan[28, 30, 30], scan[0] = np.nan, np.inf, 0, -20
+    scan[26, 30, 30], scan[27, 30, 30], scan[28, 30, 30], scan[0, 1:] = np.nan, np.inf, 0, -20
     result = eda_cli.bfc(scan, np.eye(4), settings=QUICK)
     assert disagreement(result.field, eda_cli.bfc(SCAN, np.eye(4), settings=QUICK).field) < 0.004
     assert np.array_equal(np.isnan(result.voxels), np.isnan(scan))
@@ -76,9 +77,7 @@ def test_odd_voxels_stay_and_do_not_disturb_the_fit():
 
 def test_mask_limits_the_fit_but_not_the_correction():
     mask = BODY & (np.arange(56) < 36)
-    result, altered = (
-        eda_cli.bfc(scan, np.eye(4), mask=mask, settings=QUICK) for scan in (SCAN, SCAN * (7 - 6 * mask))
-    )
+    result, altered = (eda_cli.bfc(scan, HEAD, mask=mask, settings=QUICK) for scan in (SCAN, SCAN * (7 - 6 * mask)))
     assert np.array_equal(altered.field, result.field)
     assert disagreement(result.field, FIELD, mask) < 0.4 * disagreement(FIELD, 1, mask)
     assert result.field[BODY & ~mask].std() > 0.02
@@ -142,3 +141,19 @@ def test_a_mask_that_holds_only_scattered_signal_is_refused():
     scan[60:140, 60:140, 60:140], mask[80:120, 80:120, 80:120] = 0, True
     with pytest.raises(EdaError, match="scattered voxels"):
         eda_cli.bfc(scan, np.eye(4), mask=mask, settings=QUICK)
+
+
+def test_padding_with_zeros_changes_nothing():
+    padded = eda_cli.bfc(np.pad(SCAN, ((0, 30), (7, 1), (0, 0))), HEAD, settings=QUICK).field
+    np.testing.assert_allclose(padded[:52, 7:67], eda_cli.bfc(SCAN, HEAD, settings=QUICK).field, rtol=1e-4)
+
+
+def test_a_thin_but_long_mask_is_accepted():
+    cord = np.zeros_like(BODY)
+    cord[25:28, 29:32, 8:48] = True
+    assert disagreement(eda_cli.bfc(SCAN, HEAD, mask=cord).field, FIELD, cord) < 0.6 * disagreement(FIELD, 1, cord)
+
+
+def test_noise_in_the_air_gains_no_more_than_the_body():
+    field = reference(Settings()).field
+    assert field[~BODY].min() > 0.97 * field[BODY].min()
