@@ -111,7 +111,7 @@ def change_contrast(rng: Rng, volume: Tensor) -> Tensor:
 
 
 def draw_trunk(rng: Rng, shape: Sequence[int]) -> Body:
-    """A trunk, limb or breast of no real anatomy: skin, fat and muscle around organs, vessels and lacy tissue."""
+    """A trunk or limb of no real anatomy: skin, fat and muscle around organs, vessels and lacy tissue."""
     along, y, x = axes_of(shape)
     coarse = [side // 2 for side in shape]
     power, taper = rng.uniform(2, 3.2), rng.uniform(-0.15, 0.15) * along + 0.7 * chance(rng, 0.3) * along**2
@@ -155,6 +155,33 @@ def draw_trunk(rng: Rng, shape: Sequence[int]) -> Body:
     width = log_uniform(rng, 130, 420)
     size_mm = width * torch.tensor([rng.uniform(0.25, 1), rng.uniform(0.65, 1), 1], dtype=torch.float32)
     return Body(_laid_over(volume, 0.0, -depth, 50), size_mm)
+
+
+def draw_breast(rng: Rng, shape: Sequence[int]) -> Body:
+    """Under fat suppression: a dark body on a chest wall, in which only a lacy gland and the skin are bright."""
+    side, height, forward = (axes_of(shape)[axis] for axis in (0, *rng.permutation([1, 2])))
+    wall = rng.uniform(-0.8, 0) + 0.1 * smooth_noise(rng, 3, shape)
+    reach = rng.uniform([0.7, 0.6, 0.6], [1.4, 1.1, 1])
+    outward = (forward - wall).clamp(min=0) / (reach[2] - wall)
+    depth = torch.maximum(1 - ((side / reach[0]) ** 2 + (height / reach[1]) ** 2 + outward**2).sqrt(), wall - forward)
+
+    def tissue(level: float, spread: float) -> Tensor:
+        return level * (spread * rng.random() * smooth_noise(rng, int(rng.integers(5, 24)), shape)).exp()
+
+    fat = rng.uniform(0.08, 0.35)
+    volume = tissue(fat, 0.2)
+    centre = rng.normal([0, 0, 0.25], 0.15)
+    away = ((side - centre[0]) ** 2 + (height - centre[1]) ** 2 + (forward - centre[2]) ** 2).sqrt()
+    lace = 0.15 * smooth_noise(rng, 6, shape) + rng.uniform(0.05, 0.2) * smooth_noise(rng, 28, shape)
+    volume = _laid_over(volume, tissue(1, 0.3), rng.uniform(0.25, 0.65) - away + lace, rng.uniform(3, 12))
+    vessels = 0.1 - smooth_noise(rng, 9, shape).abs() - smooth_noise(rng, 9, shape).abs()
+    volume = _laid_over(volume, rng.uniform(0.3, 1.2), vessels, 5)
+    behind = wall - forward + 0.1 * smooth_noise(rng, 6, shape)
+    volume = _laid_over(volume, tissue(fat * rng.uniform(1, 2.5), 0.3), behind - 0.1, 15)
+    volume = _laid_over(volume, tissue(fat * log_uniform(rng, 0.1, 3), 0.3), behind - rng.uniform(0.25, 0.5), 15)
+    volume = _laid_over(volume, rng.uniform(fat, 0.9), rng.uniform(0.02, 0.05) - depth, 40)
+    size_mm = log_uniform(rng, 140, 280) * torch.tensor([rng.uniform(0.55, 1), 1, 1], dtype=torch.float32)
+    return Body(_laid_over(volume, 0.0, -depth, 40), size_mm)
 
 
 def _laid_over(volume: Tensor, tissue: Tensor | float, height: Tensor, sharpness: float) -> Tensor:

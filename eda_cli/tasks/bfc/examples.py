@@ -24,7 +24,10 @@ class BiasOptions:
 
     label_share: float = 0.7
     trunk_share: float = 0.22
+    breast_share: float = 0.0
     array_share: float = 0.3
+    unbiased_share: float = 0.3
+    mildest_field: float = 0.02
     lesion_share: float = 0.3
     mass_share: float = 0.4
     object_share: float = 0.2
@@ -33,6 +36,8 @@ class BiasOptions:
     scan_weight: float = 0.35
     pair_weight: float = 1.0
     mass_weight: float = 3.0
+    error_floor: float = 0.7
+    mass_floor: float = 0.02
     views_per_volume: int = 1
     flatten_scans: bool = True
     basis_only: bool = False
@@ -61,7 +66,9 @@ class Pair:
 def draw_pair(rng: Rng, item: Item, grid: tuple[int, ...], options: BiasOptions) -> Pair:
     """From a label map, a real scan, or a user's own input and truth."""
     if item.degraded is not None:
-        return _measured(rng, item, item.degraded, grid)
+        return _measured(rng, item, item.degraded, grid, options)
+    if item.is_labels and options.breast_share and chance(rng, options.breast_share):
+        return _enhanced(rng, anatomy.draw_breast(rng, grid), options)
     pair = _simulated(rng, _body(rng, item, grid, options), options)
     return _one_slice(rng, pair) if chance(rng, 0.04) else pair
 
@@ -106,7 +113,7 @@ def _simulated(rng: Rng, body: Body, options: BiasOptions) -> Pair:
     tissue = (clean > max(TISSUE, 1.5 * noise)) & known
     solid = lesions.solidity(tissue)
     kind = _field_kind(rng, options)
-    field = _field(rng, kind, tissue, size_mm)
+    field = _field(rng, kind, tissue, size_mm, options)
     field = field - field[tissue].sum() / tissue.sum().clamp(min=1)
     # The noise must say nothing about this field, or the network reads the field off the background.
     decoy = draw_field(rng, tissue, "array", 0.4 * rng.random()).exp().clamp(max=3) if chance(rng, 0.4) else 1
@@ -128,13 +135,32 @@ def _simulated(rng: Rng, body: Body, options: BiasOptions) -> Pair:
         second = Scan(first.intensity * (lesions.draw_lump(rng, solid, size_mm, radius_mm) > 0), field)
     else:
         kinds = ["surface", "surface", "smooth"] + ["array", "array"] * (kind != "array")
-        added = _field(rng, str(rng.choice(kinds)), tissue, size_mm)
+        added = _field(rng, str(rng.choice(kinds)), tissue, size_mm, options)
         intensity = first.intensity * added.exp() if chance(rng, 0.5) else received(signal * added.exp())
         second = Scan(intensity, field + added)
     return Pair((first, second), size_mm, (0.4 * tissue + solid) * (1 + LESION_WEIGHT * lesion), probe)
 
 
-def _measured(rng: Rng, item: Item, degraded: Tensor, grid: tuple[int, ...]) -> Pair:
+def _enhanced(rng: Rng, body: Body, options: BiasOptions) -> Pair:
+    """A noisy breast, before and after a tumour takes up contrast. Readers compare it with the whole gland."""
+    size_mm, typical = body.size_mm, typical_intensity(body.intensity)
+    clean, gland = body.intensity / typical, body.intensity > 0.6
+    tissue = clean > TISSUE
+    field = _field(rng, "surface" if chance(rng, 0.4) else _field_kind(rng, options), tissue, size_mm, options)
+    field = field - field[tissue].sum() / tissue.sum().clamp(min=1)
+    gain, beyond = lesions.draw_mass(rng, clean, tissue, size_mm, enhancing=0.85)
+    after = clean * gain.exp()
+    if chance(rng, 0.5):  # a solid tumour, which also fills the fat
+        solid = (0.5 - (beyond + 3 * anatomy.smooth_noise(rng, 20, clean.shape)) / 3).clamp(0, 1) * tissue
+        after = torch.lerp(
+            after, (gain.max() + 0.12 * anatomy.smooth_noise(rng, 16, clean.shape)).exp() / typical, solid
+        )
+    real, imaginary = rng.uniform(0.03, 0.2) * normal(rng, 2, *clean.shape)
+    first, second = (Scan((each * field.exp() + real).hypot(imaginary), field) for each in (clean, after))
+    return Pair((first, second), size_mm, 0.4 * tissue + 3.0 * gland, _probe(gain, beyond, gland, 100))
+
+
+def _measured(rng: Rng, item: Item, degraded: Tensor, grid: tuple[int, ...], options: BiasOptions) -> Pair:
     """The user's input, and the same under one more field."""
     seed, frame = rng.integers(2**62), (item.clean > 0).float()
     truth, given = (
@@ -143,7 +169,7 @@ def _measured(rng: Rng, item: Item, degraded: Tensor, grid: tuple[int, ...]) -> 
     )
     clean, intensity = (each.intensity / typical_intensity(truth.intensity) for each in (truth, given))
     field, tissue = to_log(intensity) - to_log(clean), clean > TISSUE
-    added = _field(rng, "smooth", tissue, truth.size_mm)
+    added = _field(rng, "smooth", tissue, truth.size_mm, options)
     return Pair((Scan(intensity, field), Scan(intensity * added.exp(), field + added)), truth.size_mm, tissue.float())
 
 
@@ -180,17 +206,18 @@ def _field_kind(rng: Rng, options: BiasOptions) -> str:
         return "basis"
     if chance(rng, options.array_share):
         return "array"
-    return str(rng.choice(["none", "smooth", "surface"], p=[0.3, 0.6, 0.1]))
+    biased = 1 - options.unbiased_share
+    return str(rng.choice(["none", "smooth", "surface"], p=[options.unbiased_share, biased * 6 / 7, biased / 7]))
 
 
-def _field(rng: Rng, kind: str, tissue: Tensor, size_mm: Tensor) -> Tensor:
+def _field(rng: Rng, kind: str, tissue: Tensor, size_mm: Tensor, options: BiasOptions) -> Tensor:
     if kind == "none":
         return torch.zeros(tissue.shape)
     if kind == "surface":
         return draw_surface_coil(rng, tissue.shape, size_mm)
     strengths = {
         "basis": rng.uniform(0.05, 0.5),
-        "smooth": 0.02 + 0.35 * rng.random() ** 2,
+        "smooth": options.mildest_field + 0.35 * rng.random() ** 2,
         "array": rng.uniform(0.08, 0.7),
     }
     field = draw_field(rng, tissue, kind, strengths[kind])
@@ -198,9 +225,9 @@ def _field(rng: Rng, kind: str, tissue: Tensor, size_mm: Tensor) -> Tensor:
     return field if shares.min() > 0.75 else part_of(rng, field, shares.tolist())
 
 
-def _probe(gain: Tensor, beyond: Tensor, tissue: Tensor) -> Tensor | None:
+def _probe(gain: Tensor, beyond: Tensor, tissue: Tensor, reach_mm: float = 40) -> Tensor | None:
     """The mass's core less the tissue around it, scaled so that the mass itself gives 1. None if it hardly shows."""
-    core, ring = (halved(region & tissue).float() for region in (beyond < -3, (beyond > 10) & (beyond < 40)))
+    core, ring = (halved(region & tissue).float() for region in (beyond < -3, (beyond > 10) & (beyond < reach_mm)))
     probe = core / core.sum().clamp(min=1) - ring / ring.sum().clamp(min=1)
     contrast = (probe * halved(gain)).sum()
     if min(core.sum(), ring.sum()) < 8 or contrast.abs() < 0.12:

@@ -83,9 +83,11 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         error, body = halved(attempt.denoised - batch["clean"]), halved(batch["body"])
         drift = error[1::2] - error[::2]
         # Logarithms, so that mild fields count as much as strong ones.
-        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + 0.7).log()
+        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + self.options.error_floor).log()
         shared = (_spread(drift, body[1::2]) + 3).log()
-        mass_lost = (8 * volume_sum(drift * halved(batch["probe"])[1::2])).square().add(4e-4).sqrt()
+        mass_lost = (
+            (8 * volume_sum(drift * halved(batch["probe"])[1::2])).square().add(self.options.mass_floor**2).sqrt()
+        )
         return own.mean() + (self.options.pair_weight * shared).mean() + self.options.mass_weight * mass_lost.mean()
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
