@@ -76,7 +76,7 @@ def find_body(intensity: Tensor) -> tuple[Box, Tensor]:
 
 def _span(profile: Tensor) -> slice:
     stray = 2 if profile.max() > 10 else 0  # noise lifts a cell or two of a plane
-    occupied = np.flatnonzero(profile > max(0.02 * profile.max(), stray)).tolist()
+    occupied = np.flatnonzero(profile > (0.02 * profile.max()).clamp(min=stray)).tolist()
     margin = int(BOX_MARGIN * (occupied[-1] - occupied[0]))
     return slice(max(occupied[0] - margin, 0), min(occupied[-1] + 1 + margin, len(profile)))
 
