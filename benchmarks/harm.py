@@ -16,7 +16,10 @@ from eda_cli import io
 from eda_cli.tasks.mar.physics.implants import with_teeth
 from eda_cli.tasks.scores import psnr
 
-FAR_MM, LESION_RADIUS_MM, LESION_HU, LESIONS = 50, 5, 30, 40
+FAR_MM, LESION_RADIUS_MM, LESION_HU = 50, 5, 30
+ZONES_MM = ((20, 30), (30, 50), (50, np.inf))  # from the metal to a lesion's centre
+RUNS, APART_MM = 2, 40  # each run adds as many lesions as fit, up to MOST_LESIONS
+MOST_LESIONS = 8
 TISSUES = {"fat": (-150, -50), "muscle": (20, 90), "bone": (250, 2000)}
 
 
@@ -33,20 +36,29 @@ def check_scan(image, settings):
     smooth, far = ndimage.gaussian_filter((hu + result.voxels) / 2, (1.5, 1.5, 0)), distance > FAR_MM
     classes = {name: far & (smooth > low) & (smooth < high) for name, (low, high) in TISSUES.items()}
     shifts = [f"{name} {(result.voxels - hu)[where].mean():+.1f} HU" for name, where in classes.items() if where.any()]
-    sites = np.argwhere(ndimage.binary_erosion(far & (np.abs(smooth) < 200), np.ones((15, 15, 1))))
-    chosen = np.random.default_rng(0).choice(sites, LESIONS)
-    kept = [lesion_kept(image, hu[..., z], result, (x, y, z), settings) for x, y, z in chosen]
-    return f"{slices.size} slices", *shifts, f"lesion contrast {min(kept):.0%} at worst, {np.mean(kept):.0%} on average"
+    is_soft = ndimage.binary_erosion(np.abs(smooth) < 200, np.ones((round(10 / image.spacing[0]) | 1,) * 2 + (1,)))
+    rng, zones = np.random.default_rng(0), []
+    for near, beyond in ZONES_MM:
+        sites = is_soft & (distance >= near) & (distance < beyond)
+        chosen = rng.choice(slices, RUNS)
+        if kept := [share for z in chosen for share in lesions_kept(rng, image, result, z, sites[..., z], settings)]:
+            zones.append(
+                f"from {near} mm {len(kept)} lesions keep {min(kept):.0%} at worst, {np.mean(kept):.0%} in the mean"
+            )
+    return f"{slices.size} slices", *shifts, *zones
 
 
-def lesion_kept(image, plane, result, site, settings):
-    x, y = np.indices(plane.shape)
-    radius = np.hypot(x - site[0], y - site[1]) * image.spacing[0]
-    lesion, ring = radius <= LESION_RADIUS_MM, (radius > 1.5 * LESION_RADIUS_MM) & (radius < 2.5 * LESION_RADIUS_MM)
-    metal = result.metal[..., site[2]]
-    restored = eda_cli.mar(plane + LESION_HU * lesion, image.affine, metal_mask=metal, settings=settings).voxels
-    change = restored - result.voxels[..., site[2]]
-    return (change[lesion].mean() - change[ring].mean()) / LESION_HU
+def lesions_kept(rng, image, result, index, sites, settings):
+    """The share of its contrast with the ring around it that each lesion keeps."""
+    radii, (x, y) = [], np.indices(sites.shape)
+    while sites.any() and len(radii) < MOST_LESIONS:
+        site = rng.choice(np.argwhere(sites))
+        radii.append(np.hypot(x - site[0], y - site[1]) * image.spacing[0] / LESION_RADIUS_MM)
+        sites = sites & (radii[-1] > APART_MM / LESION_RADIUS_MM)
+    plane = image.voxels[..., index].astype(np.float32) + LESION_HU * sum(radius <= 1 for radius in radii)
+    restored = eda_cli.mar(plane, image.affine, metal_mask=result.metal[..., index], settings=settings).voxels
+    change = (restored - result.voxels[..., index]) / LESION_HU
+    return [change[radius <= 1].mean() - change[(radius > 1.5) & (radius < 2.5)].mean() for radius in radii]
 
 
 def check_bright_tissue(sources, settings):
@@ -58,7 +70,7 @@ def check_bright_tissue(sources, settings):
             bone = np.where(hu > 300, 300 + (hu - 300) * (peak - 300) / (hu.max() - 300), hu)
             for results, bright in zip(taken.values(), (teeth, bone), strict=True):
                 if bright.max() >= 3071:
-                    results.append(eda_cli.mar(bright.clip(max=3071), settings=settings).restored_slices)
+                    results.append(eda_cli.mar(bright.clip(max=3071), image.affine, settings=settings).restored_slices)
     for name, results in taken.items():
         print(f"{name}: {sum(results)} of {len(results)} saturated slices taken for metal")
 

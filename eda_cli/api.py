@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, closing
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING
@@ -73,7 +74,7 @@ def mar(
     settings: Settings = DEFAULTS,
 ) -> "MetalReduction":
     """Reduce the metal artifacts of a CT slice or volume in HU. The affine says which axis is the table's."""
-    from eda_cli.tasks.mar.restore import MetalReduction, reduce_metal
+    from eda_cli.tasks.mar.restore import reduce_metal
     from eda_cli.tasks.mar.slices import check_shape_shows_slices
 
     image, shape = _as_image(hu, affine), np.shape(hu)
@@ -84,7 +85,7 @@ def mar(
         check_shape_shows_slices(image.voxels)
     with _running("mar", settings, mask=metal_mask) as model:
         result = reduce_metal(image, model, _as_mask(metal_mask, shape), settings.threshold)
-    return MetalReduction(result.voxels.reshape(shape), result.metal.reshape(shape), result.restored_slices)
+    return replace(result, voxels=result.voxels.reshape(shape), metal=result.metal.reshape(shape))
 
 
 def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settings = DEFAULTS) -> "ShadowRemoval":

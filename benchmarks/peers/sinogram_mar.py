@@ -11,13 +11,17 @@ import numpy as np
 from scipy import ndimage
 from skimage.transform import iradon, radon
 
-from eda_cli.tasks.mar.scores import bridged
-
 ANGLES = np.arange(360) / 2
 
 
 def project(image):
     return radon(image, ANGLES, circle=False, preserve_range=True).T
+
+
+def bridged(sinogram, trace):
+    clear, detector = ~ndimage.binary_dilation(trace, np.ones((1, 3))), np.arange(sinogram.shape[1])
+    clear[:, [0, -1]] = True
+    return np.array([np.interp(detector, detector[ok], view[ok]) for view, ok in zip(sinogram, clear, strict=True)])
 
 
 def restore(hu, metal, method):

@@ -104,12 +104,11 @@ def test_mar_says_when_there_is_no_metal(eda):
 def test_mar_on_a_deeplesion_png(eda):
     Image.fromarray((CT[..., 1].T.astype(int) + 32768).astype(np.uint16)).save("slice.png")
     assert "--window" in eda("mar", "slice.png", "-o", "out.png").err
-    Image.fromarray((CT[..., 1].T.clip(-1000, 2000) + 1000).astype(np.uint16) * 21).save("narrow.png")
-    assert "window ends at 2000 HU" in eda("mar", "narrow.png", "-o", "out.png", "--window", 500, 3000).err
+    Image.fromarray((CT[..., 1].T.clip(-1000, 1500) + 1000).astype(np.uint16) * 26).save("narrow.png")
+    assert "window ends at 1500 HU" in eda("mar", "narrow.png", "-o", "out.png", "--window", 250, 2500).err
     assert eda("mar", "slice.png", "-o", "out.png", "--window", 0, 65536, "--save-mask", "mask.png").status == 0
-    assert np.array_equal(
-        np.array(Image.open("out.png")).T.astype(int) - 32768, eda_cli.mar(CT, CT_AFFINE).voxels[..., 1]
-    )
+    expected = eda_cli.mar(CT, np.sign(CT_AFFINE)).voxels[..., 1]  # a picture's pixels count as 1 mm
+    assert np.array_equal(np.array(Image.open("out.png")).T.astype(int) - 32768, expected)
     assert np.array(Image.open("mask.png")).max() == 255
 
 

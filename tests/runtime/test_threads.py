@@ -34,7 +34,7 @@ RESTORE = {
 @pytest.mark.parametrize("precision", ["auto", "float32"])
 @pytest.mark.parametrize("task", RESTORE)
 def test_the_number_of_threads_changes_no_voxel(task, precision):
-    steps = 2 if task == "bfc" else 1
+    steps = 1 if task == "shadow" else 2
     one, *others = (RESTORE[task](Settings(steps, None, "cpu", precision, threads)) for threads in range(1, 6))
     assert all(np.array_equal(one, other) for other in others)
 

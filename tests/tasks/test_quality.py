@@ -33,17 +33,17 @@ def test_bfc_leaves_a_third_of_the_field_error_and_half_of_what_n4_leaves(eda, f
 
 
 @pytest.mark.parametrize("implant", ["hip", "screws"])
-def test_mar_beats_the_input_and_linear_interpolation(eda, implant):
+def test_mar_beats_the_input_and_nmar(eda, implant):
     for scan in simulate(eda, "mar", implant, pelvis_with_screws()[1][..., :1], CT_AFFINE):
         assert eda("mar", scan, "-o", "masked", "--metal-mask", scan.replace("_input", "_mask")).status == 0
         assert eda("mar", scan, "-o", "blind").status == 0
-    before, ours, interpolated = mean_scores(eda, "mar", "masked", "psnr_db")
+    before, ours, nmar = mean_scores(eda, "mar", "masked", "psnr_db")
     assert ours > before + 12
-    assert ours > interpolated + 3
+    assert ours > nmar + 3
     # The peer always has the true mask. Without it, our PSNR is below the peer's, and only our mean error is better.
-    before, ours, interpolated = mean_scores(eda, "mar", "blind", "body_mae_hu")
+    before, ours, nmar = mean_scores(eda, "mar", "blind", "body_mae_hu")
     assert ours < 0.4 * before
-    assert ours < 0.85 * interpolated
+    assert ours < 0.85 * nmar
 
 
 @pytest.mark.parametrize(("is_masked", "over_input_db", "over_peer_db"), [(True, 22, 9), (False, 17, 4)])

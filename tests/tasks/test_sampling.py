@@ -2,12 +2,14 @@
 
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 import torch
 
 import eda_cli
 from eda_cli import Settings
+from eda_cli.tasks import TASKS
+from eda_cli.tasks.mar.network import metal_condition, to_window
+from eda_cli.tasks.mar.restore import MIRRORS
 from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws, shadowed_paving
 
 
@@ -36,12 +38,21 @@ def test_each_step_of_bfc_sees_the_scan_from_another_side(passes):
     assert count_sides([each.condition for each in passes]) == 5
 
 
-def test_the_steps_of_mar_alternate_by_half_a_turn(passes):
+def test_mar_shows_its_network_the_scan_and_then_nmar_from_the_other_side(passes):
+    scan, truth, metal = pelvis_with_screws()
+    for each in (scan, truth):
+        eda_cli.mar(each, CT_AFFINE, metal_mask=metal)
+    direct, after_nmar, clean, _ = passes
+    assert torch.equal(after_nmar.condition, direct.condition.flip(2, 3))
+    assert (after_nmar.x.flip(2, 3) - clean.x).std() < 0.7 * (direct.x - clean.x).std()
+
+
+@pytest.mark.parametrize("steps", [1, 3, 4])
+def test_mar_shares_its_steps_between_the_scan_and_nmar(passes, steps):
     scan, _, metal = pelvis_with_screws()
-    eda_cli.mar(scan, CT_AFFINE, metal_mask=metal, settings=Settings(steps=3))
-    first, second, third = (each.condition for each in passes)
-    assert count_sides([first, second, third]) == 2
-    assert torch.equal(second, first.flip(2, 3))
+    eda_cli.mar(scan, CT_AFFINE, metal_mask=metal, settings=Settings(steps=steps))
+    assert len(passes) == steps
+    assert count_sides([each.condition for each in passes]) == min(steps, 2)
 
 
 def test_shadow_sees_the_photo_from_four_sides(passes):
@@ -51,20 +62,10 @@ def test_shadow_sees_the_photo_from_four_sides(passes):
 
 
 def test_the_result_is_the_mean_estimate_of_the_later_half_of_the_steps(passes):
-    scan, truth, metal = (volume[..., 1] for volume in pelvis_with_screws())
-    result = eda_cli.mar(scan.astype(np.float32), metal_mask=metal, settings=Settings(steps=4)).voxels
-
-    def estimate_in_hu(step):
-        """Turned and cropped so that the mask it was given lies on the scan's."""
-        planes = np.dstack([step.condition[0, 0], step.estimate[0, 0]])
-        for turned in (np.rot90(side, turns) for side in (planes, planes[::-1]) for turns in range(4)):
-            top, left = np.argwhere(turned[..., 0])[0] - np.argwhere(metal)[0]
-            cropped = turned[top : top + len(scan), left : left + len(scan)]
-            if np.array_equal(cropped[..., 0], metal):
-                return 1000 * cropped[..., 1]
-        pytest.fail("the network was given another mask")
-
-    _, _, third, fourth = map(estimate_in_hu, passes)
-    soft_tissue = (np.abs(truth) < 200) & ~metal
-    assert np.abs(third - fourth)[soft_tissue].mean() > 0.5
-    assert np.abs(result - (third + fourth) / 2)[soft_tissue].mean() < 0.01
+    scan, truth, metal = (torch.from_numpy(volume[None, None, ..., 1]) for volume in pelvis_with_screws())
+    with TASKS["mar"].running(Settings(steps=4, device="cpu")) as model:
+        result = 1000 * model.restore(to_window(scan.float(), metal), metal_condition(metal), MIRRORS)
+    third, fourth = 1000 * passes[2].estimate, 1000 * passes[3].estimate.flip(2, 3)
+    soft_tissue = (truth.abs() < 200) & ~metal
+    assert (third - fourth)[soft_tissue].abs().mean() > 0.5
+    assert (result - (third + fourth) / 2)[soft_tissue].abs().mean() < 0.01

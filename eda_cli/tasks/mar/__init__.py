@@ -35,7 +35,7 @@ class MetalTask(Task["Image"]):
     )
     side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
-    peer = "linear interpolation"
+    peer = "NMAR"
     shared_voxels = 2**21  # a longer scan does better to share the threads among its own slices
 
     def check(self, settings: Settings, given: Collection[str] = ()) -> None:

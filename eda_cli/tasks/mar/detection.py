@@ -1,31 +1,42 @@
-"""Finding the metal in CT slices."""
+"""Finding the metal in CT slices. A network outlines what is bright, and its streaks decide whether it is metal."""
 
-from functools import partial
+import math
 
 import numpy as np
+import torch
 import torch.nn.functional as F
+from scipy import ndimage
 from torch import Tensor
 
 from eda_cli.errors import EdaError
+from eda_cli.runtime.arrays import to_array
 from eda_cli.runtime.model import Model
+from eda_cli.runtime.threads import using_threads
 from eda_cli.tasks.mar.network import MetalDetector, StreakNetwork
-from eda_cli.tasks.mar.slices import AIR_HU, in_batches, outside_view, padded
+from eda_cli.tasks.mar.planes import grown, ramp
+from eda_cli.tasks.mar.slices import AIR_HU, SATURATED_HU, in_batches, outside_view, padded
+from eda_cli.tasks.mar.streaks import RING_MM, dark_band, radiance
 
 METAL_HU = 2500
 """Metal reaches at least this somewhere. Enamel, contrast agent and streaks can too."""
 EDGE_HU = 1500
-"""A slice that only grazes the metal is this bright beside the slices that cut it."""
-BRIGHT_LOGIT, DIM_LOGIT = -0.75, -3.5
-"""Below zero, because erasing metal is worse than keeping some glare."""
-SURE_HU, SURE_LOGIT = 2950, 3.8
-"""What one pixel must reach for a slice to have metal. Metal saturates a 12-bit scale, and tissue seldom does."""
-JUDGE_LOGIT = 3.0
-"""The same for a run of slices. Real ports and wires reach 3.7 and more, and brightened bone seldom passes."""
-CELL = 8
+"""A device's dim parts, and a slice that only grazes it, are this bright."""
+BRIGHT_HU = 2950
+"""Tissue seldom reaches this, so the user is told when it does."""
+LOWEST_CAP_HU, CAPPED_PIXELS = 2000, 4
+FAINT_LOGIT = -2.7
+"""Far below zero, because erasing metal is worse than keeping some glare."""
+RIM_LOGIT, RIM_DROP = 1, 1.5
+CLEAR_LOGIT = 4  # all pixels above this weigh alike
+STREAK_WEIGHT = 3.5
+SURE, LIKELY = 13.4, 4.5
+"""The evidence that a run of slices needs in one of them, and in all."""
+CONTEXT, BOX_STEP = 48, 32  # pixels
+BAND_SHARE, BAND_SLICES = 0.68, 32
 
 
 def check_window_shows_metal(window: tuple[float, float], threshold: float | None) -> None:
-    top, needed = window[0] + window[1] / 2, threshold or SURE_HU
+    top, needed = window[0] + window[1] / 2, threshold or LOWEST_CAP_HU
     if top < needed:
         raise EdaError(
             f"the window ends at {top:g} HU, so nothing can reach the {needed:g} HU that metal is found by; "
@@ -34,57 +45,108 @@ def check_window_shows_metal(window: tuple[float, float], threshold: float | Non
 
 
 def find_metal(
-    slices: np.ndarray, metal: np.ndarray, model: Model[StreakNetwork], padding: tuple[float, float] | None
-) -> None:
-    """Fill the empty mask `metal`, for (slice, row, column) in HU."""
+    slices: np.ndarray,
+    metal: np.ndarray,
+    model: Model[StreakNetwork],
+    padding: tuple[float, float] | None,
+    pixel_mm: float,
+) -> tuple[str, ...]:
+    """Fill the empty mask `metal`, for (slice, row, column) in HU. Returns what the user should know."""
+    peaks = np.fmax.reduce(slices, axis=(1, 2)).astype(np.float32)
+    cap, evidence = _cap(slices, peaks), np.full(len(slices), np.nan)
 
-    def look(detector: MetalDetector, hu: Tensor) -> tuple[Tensor, Tensor]:
-        hu = hu.masked_fill(outside_view(hu, padding), AIR_HU)
-        with model.computing():
-            return padded(detector, detector.unet.stride, hu), hu
+    def look(indices: np.ndarray, hu: Tensor) -> Tensor:
+        whole = _uncapped(hu.masked_fill(outside_view(hu, padding), AIR_HU), cap)
+        outlines = whole >= EDGE_HU
+        box = _around(outlines, max(CONTEXT, RING_MM[1] / pixel_mm))
+        hu = whole[box]
+        logits = _logits(model.network.detector, hu, model)
+        verdicts = _logits(model.network.judge, hu, model) if model.network.judge else logits
+        evidence[indices] = to_array(_evidence(verdicts, hu, pixel_mm))
+        outlines[box] = _outline(logits, hu)
+        return outlines
 
-    def outline(needs_proof: bool, _: np.ndarray, hu: Tensor) -> Tensor:
-        logits, hu = look(model.network.detector, hu)
-        found = _with_dim_parts(logits > BRIGHT_LOGIT * (hu >= METAL_HU), logits, hu)
-        return found & _is_proven(logits, hu, SURE_LOGIT) if needs_proof else found
+    peaks = _uncapped(torch.from_numpy(peaks), cap).numpy()
+    pending, has_metal = peaks >= METAL_HU, np.zeros(len(slices), bool)
+    while pending.any():
+        for indices, outlines in in_batches(slices, np.flatnonzero(pending), model.device, look):
+            metal[indices] = outlines
+        has_metal = ndimage.binary_propagation(evidence > SURE, mask=evidence > LIKELY)
+        pending = ndimage.binary_dilation(has_metal) & np.isnan(evidence) & (peaks >= EDGE_HU)
+    doubted = ~has_metal & np.isfinite(evidence)
+    metal[doubted] = False
+    fill_implants(slices, metal)
 
-    def verdict(judge: MetalDetector, _: np.ndarray, hu: Tensor) -> Tensor:
-        return _is_proven(*look(judge, hu), JUDGE_LOGIT)
-
-    def mark(chosen: np.ndarray, needs_proof: bool) -> None:
-        for indices, found in in_batches(slices, chosen, model.device, partial(outline, needs_proof)):
-            for index, plane in zip(indices, found, strict=True):
-                metal[index] = plane
-
-    peaks = np.fmax.reduce(slices, axis=(1, 2))
-    mark(np.flatnonzero(peaks >= SURE_HU), needs_proof=True)
-    cut, grazing = metal.max((1, 2)), []
-    if judge := model.network.judge:
-        for run in _runs(cut):  # one sure slice speaks for an implant's faint ends
-            if not any(is_sure.any() for _, is_sure in in_batches(slices, run, model.device, partial(verdict, judge))):
-                metal[run] = cut[run] = False
-    for index in np.flatnonzero(~cut & (peaks >= EDGE_HU)):
-        beside = [other for other in (index - 1, index + 1) if 0 <= other < len(cut) and cut[other]]
-        if beside and (metal[beside].any(0) & (slices[index] >= EDGE_HU)).any():
-            grazing.append(index)
-    mark(np.array(grazing, int), needs_proof=False)
-
-
-def _is_proven(logits: Tensor, hu: Tensor, needed: float) -> Tensor:
-    return ((logits > needed) & (hu >= SURE_HU)).any((2, 3), keepdim=True)
-
-
-def _runs(chosen: np.ndarray) -> list[np.ndarray]:
-    """The indices of each unbroken stretch."""
-    indices = np.flatnonzero(chosen)
-    return np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
+    notes = []
+    if count := np.count_nonzero(doubted & (peaks >= BRIGHT_HU)):
+        notes.append(
+            f"In {count} of {len(slices)} slices, pixels of {min(cap, BRIGHT_HU):g} HU or more cast too few streaks "
+            "for metal, and were taken for bone, enamel or contrast agent. To overrule that, give --threshold."
+        )
+    if cap < LOWEST_CAP_HU:
+        notes.append(f"The scale ends at {cap:g} HU, which is too low to tell metal from bone. Give a mask.")
+    if _has_dark_band(slices, np.flatnonzero(~has_metal), model.device, padding, pixel_mm):
+        notes.append("A dark band crosses slices without metal. Streaks from outside the field of view are left alone.")
+    return tuple(notes)
 
 
-def _with_dim_parts(metal: Tensor, logits: Tensor, hu: Tensor) -> Tensor:
-    """Thin walls of a device stay below METAL_HU. Unlike glare, they need not touch a saturated pixel."""
-    cells = F.max_pool2d(F.max_pool2d(metal.float(), CELL, ceil_mode=True), 3, 1, 1)
-    near = F.interpolate(cells, scale_factor=float(CELL))[..., : hu.shape[2], : hu.shape[3]] > 0
-    glare = F.pad(hu >= SURE_HU, (1, 1, 1, 1))  # grown by shifts, which is far quicker than pooling
-    glare = glare[..., :-2, :] | glare[..., 1:-1, :] | glare[..., 2:, :]
-    glare = glare[..., :-2] | glare[..., 1:-1] | glare[..., 2:]
-    return metal | near & ~glare & (logits > DIM_LOGIT) & (hu >= EDGE_HU)
+def fill_implants(slices: np.ndarray, metal: np.ndarray) -> None:
+    """Add the bright pixels that the metal encloses. Hardening of the beam dims the middle of a thick implant."""
+    for index in np.flatnonzero(metal.any((1, 2))):
+        (box,) = ndimage.find_objects(metal[index].astype(np.uint8))
+        metal[index][box] |= ndimage.binary_fill_holes(metal[index][box]) & (slices[index][box] >= EDGE_HU)
+
+
+def _cap(slices: np.ndarray, peaks: np.ndarray) -> float:
+    """Where the scale was cut off, if that is below the end of 12 bits."""
+    top = float(np.fmax.reduce(peaks))
+    if not 0 < top < SATURATED_HU:
+        return SATURATED_HU
+    count = sum(np.count_nonzero(slices[index].astype(np.float32) == top) for index in np.flatnonzero(peaks == top))
+    return top if count >= CAPPED_PIXELS else SATURATED_HU
+
+
+def _uncapped(hu: Tensor, cap: float) -> Tensor:
+    """The networks know metal on a scale of 12 bits or more, so the top of a shorter one is stretched to that."""
+    return hu + (SATURATED_HU - cap) * ramp(hu, cap / 2, cap) if LOWEST_CAP_HU <= cap < SATURATED_HU else hu
+
+
+def _around(bright: Tensor, margin: float) -> tuple[slice, ...]:
+    """The part of a batch that is worth a network's time. It is cut on a grid, so that few sizes occur."""
+    box = [slice(None)] * 2
+    for others in ((0, 1, 3), (0, 1, 2)):
+        lines = bright.any(others).nonzero().flatten().tolist() or [0]
+        first, last = max(int(lines[0] - margin), 0), int(lines[-1] + margin)
+        box.append(slice(first - first % BOX_STEP, last - last % BOX_STEP + BOX_STEP))
+    return tuple(box)
+
+
+def _logits(detector: MetalDetector, hu: Tensor, model: Model[StreakNetwork]) -> Tensor:
+    with model.computing():
+        return padded(detector, detector.unet.stride, hu)
+
+
+def _outline(logits: Tensor, hu: Tensor) -> Tensor:
+    """All that may be metal, less the rim of glare where the detector's belief falls away."""
+    possible = (hu >= EDGE_HU) & (logits > FAINT_LOGIT)
+    is_rim = grown(~possible, 1, axes=(-1,)) | grown(~possible, 1, axes=(-2,))
+    return possible & ~(is_rim & (logits < (F.max_pool2d(logits, 3, 1, 1) - RIM_DROP).clamp(max=RIM_LOGIT)))
+
+
+@using_threads(1)
+def _evidence(verdicts: Tensor, hu: Tensor, pixel_mm: float) -> Tensor:
+    """For each slice, in log odds: how much looks like metal, in mm², and how far streaks point at that."""
+    verdicts = verdicts.masked_fill(hu < EDGE_HU, -100).flatten(1)
+    streaks = (verdicts.clamp(max=CLEAR_LOGIT).softmax(1) * radiance(hu, pixel_mm).flatten(1)).sum(1)
+    return verdicts.logsumexp(1) + 2 * math.log(pixel_mm) + STREAK_WEIGHT * (100 * streaks).clamp(min=0.3).log()
+
+
+def _has_dark_band(
+    slices: np.ndarray, chosen: np.ndarray, device: torch.device, padding: tuple[float, float] | None, pixel_mm: float
+) -> bool:
+    def look(_: np.ndarray, hu: Tensor) -> Tensor:
+        outside = outside_view(hu, padding)
+        return dark_band(hu.masked_fill(outside, AIR_HU), outside, pixel_mm).view(-1, 1, 1, 1)
+
+    sample = chosen[:: math.ceil(len(chosen) / BAND_SLICES) or 1]
+    return any((shares > BAND_SHARE).any() for _, shares in in_batches(slices, sample, device, look))

@@ -1,6 +1,7 @@
 """Metal artifact reduction: restore the slices that hold metal, and leave everything else bit for bit."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +13,10 @@ from eda_cli.image import Image
 from eda_cli.runtime.arrays import copy_values
 from eda_cli.runtime.model import Model
 from eda_cli.settings import Settings
-from eda_cli.tasks.mar.detection import check_window_shows_metal, find_metal
+from eda_cli.tasks.mar.detection import check_window_shows_metal, fill_implants, find_metal
+from eda_cli.tasks.mar.fusion import fuse
 from eda_cli.tasks.mar.network import HU_WINDOW, StreakNetwork, metal_condition, to_window
+from eda_cli.tasks.mar.nmar import Trace, nmar
 from eda_cli.tasks.mar.slices import (
     AIR_HU,
     as_slices,
@@ -22,6 +25,7 @@ from eda_cli.tasks.mar.slices import (
     in_batches,
     outside_view,
     padded,
+    pixel_size,
     slicewise_zeros,
     travelling_type,
 )
@@ -40,6 +44,8 @@ class MetalReduction:
     metal: np.ndarray
     """The boolean mask that was given or found, shaped like the input."""
     restored_slices: int
+    notes: tuple[str, ...] = ()
+    """What the command says on stderr."""
 
 
 def restore(inputs: Inputs[Image], model: Model[StreakNetwork], settings: Settings, progress: Progress) -> Restored:
@@ -47,9 +53,8 @@ def restore(inputs: Inputs[Image], model: Model[StreakNetwork], settings: Settin
     if settings.window and inputs.mask is None:
         check_window_shows_metal(settings.window, settings.threshold)
     result = reduce_metal(inputs.before, model, inputs.mask, settings.threshold, progress)
-    finding = "No metal was found" if inputs.mask is None else "The mask marks no metal"
-    notes = () if result.restored_slices else (f"{finding}, so the scan is unchanged.",)
-    return Restored(result.voxels, {MASK: result.metal if result.metal.ndim == 3 else result.metal.max(3)}, notes)
+    mask = result.metal if result.metal.ndim == 3 else result.metal.max(3)
+    return Restored(result.voxels, {MASK: mask}, result.notes)
 
 
 def reduce_metal(
@@ -63,42 +68,44 @@ def reduce_metal(
     voxels, mask = slicewise_zeros(image, image.voxels.dtype), slicewise_zeros(image, bool)
     copy_values(voxels, image.voxels)
     volumes, masks = as_slices(voxels, image), as_slices(mask, image)
+    notes: list[str] = []
     if metal is not None:
         check_is_metal_mask(metal, image.voxels)
         copy_values(mask, np.broadcast_to(metal if mask.ndim == 3 else metal[..., None], mask.shape))
     elif threshold is not None:
         np.greater_equal(voxels, threshold, out=mask)
+        for slices, found in zip(volumes, masks, strict=True):
+            fill_implants(slices, found)
     else:
         for slices, found in zip(volumes, masks, strict=True):
-            find_metal(slices, found, model, image.padding)
+            notes += find_metal(slices, found, model, image.padding, pixel_size(image))
 
     has_metal, done = masks.max((2, 3)), 0
     for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
-        work = partial(_correction, slices, found, model, image.padding)
+        work = partial(_correction, slices, found, model, image)
         for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):
             for index, plane in zip(indices, correction, strict=True):
                 np.add(slices[index], plane, out=slices[index], casting="unsafe")
             done += len(indices)
             progress(done, int(has_metal.sum()))
-    return MetalReduction(voxels, mask, done)
+    if not done:
+        finding = "No metal was found" if metal is None else "The mask marks no metal"
+        notes.insert(0, f"{finding}, so the scan is unchanged.")
+    return MetalReduction(voxels, mask, done, tuple(dict.fromkeys(notes)))
 
 
 def _correction(
     slices: np.ndarray,
     masks: np.ndarray,
     model: Model[StreakNetwork],
-    padding: tuple[float, float] | None,
+    image: Image,
     indices: np.ndarray,
     hu: Tensor,
 ) -> Tensor:
     """The HU to add to the slices."""
-
-    def sampled(hu: Tensor, metal: Tensor) -> Tensor:
-        return 1000 * model.restore(to_window(hu, metal > 0), metal_condition(metal), MIRRORS)
-
-    metal, outside = gather(masks, indices, model.device), outside_view(hu, padding)
+    metal, outside = gather(masks, indices, model.device), outside_view(hu, image.padding)
     hu = hu.masked_fill(outside, AIR_HU)
-    restored = padded(sampled, model.network.unet.stride, hu, metal.float())
+    restored = _restored(hu, metal, outside, model, pixel_size(image))
     # Beyond the window the network sees its edge. Where it keeps that, the rest was anatomy too, and comes back.
     seen = hu.clamp(*HU_WINDOW)
     kept = (2.5 * (restored / HU_WINDOW[1] - 0.5)).clamp(0, 1)
@@ -109,3 +116,19 @@ def _correction(
     if slices.dtype.kind == "f":
         return correction
     return correction.round().int().to(travelling_type(slices))  # if int16 wraps around, the sum wraps back
+
+
+def _restored(hu: Tensor, metal: Tensor, outside: Tensor, model: Model[StreakNetwork], pixel_mm: float) -> Tensor:
+    """The network takes the first half of its steps on the slices, and the rest on NMAR's result."""
+
+    def sampled(start: Tensor, steps: int, mirrors: Sequence[Mirror]) -> Tensor:
+        def sample(start: Tensor, metal: Tensor) -> Tensor:
+            return replace(model, steps=steps).restore(to_window(start, metal > 0), metal_condition(metal), mirrors)
+
+        estimate = 1000 * padded(sample, model.network.unet.stride, start.masked_fill(outside, AIR_HU), metal.float())
+        return estimate.masked_fill(outside, AIR_HU)
+
+    trace, later = Trace(metal), model.steps // 2
+    direct = sampled(hu, model.steps - later, MIRRORS)
+    after_nmar = sampled(nmar(hu, trace), later, MIRRORS[::-1]) if later else direct
+    return fuse(hu.clamp(min=HU_WINDOW[0]), trace, direct, after_nmar, pixel_mm)

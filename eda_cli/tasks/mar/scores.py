@@ -1,17 +1,19 @@
-"""How good a restored CT is: its measures, linear interpolation beside it, and what the report and the demo show."""
+"""How good a restored CT is: its measures, NMAR beside it, and what the report and the demo show."""
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from eda_cli.errors import EdaError
 from eda_cli.geometry import LPS_TO_RAS, Orientation
 from eda_cli.image import Image
+from eda_cli.runtime.device import CPU
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.mar.detection import METAL_HU
+from eda_cli.tasks.mar.nmar import Trace, nmar
 from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
-from eda_cli.tasks.mar.physics.tomography import parallel_beam
 from eda_cli.tasks.mar.restore import reduce_metal
-from eda_cli.tasks.mar.slices import as_slices, check_is_hu
+from eda_cli.tasks.mar.slices import AIR_HU, as_slices, check_is_hu, gather, in_batches, outside_view
 from eda_cli.tasks.scores import (
     Scores,
     Shown,
@@ -27,7 +29,6 @@ from eda_cli.tasks.scores import (
 from eda_cli.tasks.task import Trial
 
 CT_RANGE = (-1000, 1604)  # SynDeepLesion's window
-VIEWS = 480
 
 CT_WINDOW = (-360, 440)
 CT_CHANGE = 200
@@ -46,7 +47,7 @@ def score(trial: Trial[Image]) -> dict[str, Scores]:
         methods.get("input", methods["result"]) >= METAL_HU if trial.mask is None else as_slices(trial.mask, grid)[0]
     )
     if trial.with_peer:
-        methods["linear interpolation"] = linear_interpolation(methods["input"], metal)
+        methods["NMAR"] = _peer(methods["input"], metal)
     return {name: metal_scores(slices, as_slices(trial.truth, grid)[0], metal) for name, slices in methods.items()}
 
 
@@ -68,28 +69,17 @@ def metal_scores(result: np.ndarray, truth: np.ndarray, metal: np.ndarray | None
     }
 
 
-def linear_interpolation(slices: np.ndarray, metal: np.ndarray) -> np.ndarray:
-    """Bridges the metal's trace in each slice's own reprojection (Kalender et al. 1987)."""
+def _peer(slices: np.ndarray, metal: np.ndarray) -> np.ndarray:
+    """NMAR on each slice's own reprojection."""
+
+    def work(indices: np.ndarray, hu: Tensor) -> Tensor:
+        mask, outside = gather(metal, indices, CPU), outside_view(hu, None)
+        return torch.where(mask | outside, hu, nmar(hu.masked_fill(outside, AIR_HU), Trace(mask)))
+
     result = slices.astype(np.float32)
-    rows, columns = slices.shape[1:]
-    scanner = parallel_beam(max(rows, columns), VIEWS)
-    to_square = ((0, scanner.size - rows), (0, scanner.size - columns))
-    for index in np.flatnonzero(metal.any((1, 2))):
-        tissue = np.where(metal[index], 0, result[index].clip(-1024, 3071))
-        planes = (np.pad(plane, to_square).astype(np.float32) for plane in (tissue + 1000, metal[index]))
-        sinogram, trace = (scanner.project(torch.from_numpy(plane)).numpy() for plane in planes)
-        change = scanner.reconstruct(torch.from_numpy(bridged(sinogram, trace > 0.2) - sinogram))
-        result[index] = np.where(metal[index], result[index], tissue + change[:rows, :columns].numpy())
+    for indices, planes in in_batches(slices, np.flatnonzero(metal.any((1, 2))), CPU, work):
+        result[indices] = planes
     return result
-
-
-def bridged(sinogram: np.ndarray, trace: np.ndarray) -> np.ndarray:
-    """(view, detector), with straight lines across the trace and one detector on each side of it."""
-    clear = ~(trace | np.roll(trace, 1, 1) | np.roll(trace, -1, 1))
-    clear[:, [0, -1]] = True
-    detector = np.arange(sinogram.shape[1])
-    views = [np.interp(detector, detector[known], view[known]) for view, known in zip(sinogram, clear, strict=True)]
-    return np.array(views, dtype=sinogram.dtype)
 
 
 def view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:

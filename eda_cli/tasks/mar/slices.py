@@ -18,7 +18,9 @@ from eda_cli.settings import LOWEST_METAL_HU
 from eda_cli.tasks.values import could_be_hu, describe_range, lattice, value_sample
 
 AIR_HU = -1000
+SATURATED_HU = 3071  # the end of a 12-bit scale
 WIDEST_PIXEL = 1.5  # the ratio of a pixel's sides beyond which the slices are a reformat
+PIXEL_MM = (0.2, 3.0)
 
 GPU_PIXELS = 32 * 512 * 512
 MARGIN = 8
@@ -68,6 +70,11 @@ def axial_axis(image: Image) -> int:
             "give mar the axial series"
         )
     return axis
+
+
+def pixel_size(image: Image) -> float:
+    """In the axial plane, in mm. Sizes that no patient's scan has are taken for the nearest that one might."""
+    return float(np.delete(image.spacing, axial_axis(image)).mean().round(4).clip(*PIXEL_MM))
 
 
 def as_slices(voxels: np.ndarray, image: Image) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Examples and losses for the streak network and the metal detector, which learn together.
 
-An example has planes of clean HU, degraded HU, the user's mask, and the detector's target.
+An example has planes of clean HU, degraded HU, the user's mask, the detector's target, and the HU that the streak
+network is shown.
 """
 
 import math
@@ -16,9 +17,10 @@ from eda_cli.errors import EdaError
 from eda_cli.image import Image
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.mar import IMPLANT_KINDS
-from eda_cli.tasks.mar.detection import EDGE_HU, METAL_HU, SURE_HU
+from eda_cli.tasks.mar.detection import BRIGHT_HU, EDGE_HU, METAL_HU
 from eda_cli.tasks.mar.network import HU_WINDOW, NETWORKS, MetalDetector, StreakNetwork, metal_condition, to_window
-from eda_cli.tasks.mar.physics.artifacts import FLAT_FAN, draw_acquisition, metal_artifact, quantum_noise
+from eda_cli.tasks.mar.nmar import Trace, nmar
+from eda_cli.tasks.mar.physics.artifacts import FLAT_FAN, draw_acquisition, metal_artifact, quantum_noise, with_faults
 from eda_cli.tasks.mar.physics.implants import Piece, place_implant, with_teeth
 from eda_cli.tasks.mar.restore import MIRRORS
 from eda_cli.tasks.mar.slices import axial_axis, check_is_hu
@@ -56,6 +58,10 @@ class MetalOptions:
     crops_per_slice: int = 12
     """Simulating a slice costs more than learning from a crop, so each is used this often."""
     flat_fan_share: float = 0.5
+    fault_share: float = 0.0
+    """Of the simulated scans, those with errors beyond the physics."""
+    nmar_share: float = 0.0
+    """Of the examples, those that the streak network sees after NMAR, as it does in its later steps."""
 
     def __post_init__(self) -> None:
         if not 32 <= self.crop <= self.size:
@@ -86,9 +92,12 @@ class MetalObjective(Objective[StreakNetwork, MetalOptions]):
 
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model[StreakNetwork]) -> Tensor:
         item = pick(rng, items, [math.sqrt(len(item.clean)) for item in items])
-        if item.degraded is None:
-            return simulated_slice(rng, item, self.options.size, self.options.flat_fan_share)
-        return given_slice(rng, item, self.options.size)
+        is_pair = item.degraded is not None
+        planes = given_slice(rng, item, self.options.size) if is_pair else simulated_slice(rng, item, self.options)
+        shown = planes[None, 1:2]
+        if chance(rng, self.options.nmar_share):
+            shown = nmar(shown, Trace(planes[None, 2:3]))
+        return torch.cat([planes, shown[0]])
 
     @property
     def uses(self) -> int:
@@ -97,7 +106,7 @@ class MetalObjective(Objective[StreakNetwork, MetalOptions]):
     def views(self, rng: Rng, examples: list[Tensor], model: Model[StreakNetwork]) -> Batch:
         slices, side = mirrored(rng, examples), self.options.crop
         planes = _crops(rng, torch.cat([slices, metal_condition(slices[:, 2:3])], 1), _focus(slices), side)
-        clean, degraded, given, metal, condition = planes.split([1, 1, 1, 1, 4], 1)
+        clean, hu, given, metal, degraded, condition = planes.split([1, 1, 1, 1, 1, 4], 1)
         mask, lookalikes = given > 0, _lookalikes(rng, slices[:, :1], side)
         return {
             "clean": to_window(clean, mask),
@@ -106,7 +115,7 @@ class MetalObjective(Objective[StreakNetwork, MetalOptions]):
             "tissue": (~mask).float(),
             "artifact": (degraded.clamp(*HU_WINDOW) - clean).abs(),
             "lesions": _lesions(rng, clean[: -(-len(clean) // 4)]),
-            "hu": degraded,
+            "hu": hu,
             "metal": metal,
             "lookalikes": lookalikes,
         }
@@ -129,7 +138,7 @@ def _focus(slices: Tensor) -> Tensor:
 
 def _lookalikes(rng: Rng, clean: Tensor, side: int) -> Tensor:
     """Crops of the brightest tissue, from the half of the metal-free slices that look most like metal."""
-    brightness = F.max_pool2d(clean[:, 0], CELL).clamp(1, SURE_HU).div(SURE_HU) ** 12
+    brightness = F.max_pool2d(clean[:, 0], CELL).clamp(1, BRIGHT_HU).div(BRIGHT_HU) ** 12
     chosen = brightness.sum((1, 2)).topk(-(-len(clean) // 2)).indices
     return _crops(rng, clean[chosen], brightness[chosen], side)
 
@@ -202,18 +211,20 @@ def given_slice(rng: Rng, item: Item, size: int) -> Tensor:
         )
         planes = planes[:, top : top + size, left : left + size]
     clean, degraded, mask = F.pad(planes.float(), (0, size - planes.shape[2], 0, size - planes.shape[1]))
-    return torch.stack([clean - 1000, degraded - 1000, mask, _as_displayed(mask, degraded - 1000)])
+    return torch.stack([clean - 1000, degraded - 1000, mask, _outline(mask, degraded - 1000)])
 
 
-def simulated_slice(rng: Rng, item: Item, size: int, flat_fan_share: float) -> Tensor:
+def simulated_slice(rng: Rng, item: Item, options: MetalOptions) -> Tensor:
     kind = str(rng.choice(IMPLANT_KINDS, p=KIND_SHARES))
-    clean, pixel_mm = _clean_slice(rng, item, size, has_teeth=chance(rng, 0.6 if kind == "fillings" else 0.12))
+    clean, pixel_mm = _clean_slice(rng, item, options.size, has_teeth=chance(rng, 0.6 if kind == "fillings" else 0.12))
     metal, material = place_implant(rng, clean, pixel_mm, kind)
     scan = draw_acquisition(
-        rng, FLAT_FAN if chance(rng, flat_fan_share) else "fan" if chance(rng, 0.25) else "parallel"
+        rng, FLAT_FAN if chance(rng, options.flat_fan_share) else "fan" if chance(rng, 0.25) else "parallel"
     )
     if scan.beam == FLAT_FAN and metal.max() > 0.5 and chance(rng, 0.6):  # a hard edge aliases most
         metal, scan = (metal > 0.5).float(), replace(scan, focal_blur=0, softness=rng.random())
+    if chance(rng, options.fault_share):
+        scan = with_faults(rng, scan)
     path_mm = pixel_mm * (rng.uniform(0.45, 1) if chance(rng, 0.2) else 1)  # a smaller patient, or a harder beam
     density = rng.uniform(0.6, 1.05) if chance(rng, 0.84) else log_uniform(rng, 0.2, 0.6)  # thick slices dilute it
     artifact = metal_artifact(rng, clean, metal * density, material, path_mm, scan)
@@ -221,16 +232,21 @@ def simulated_slice(rng: Rng, item: Item, size: int, flat_fan_share: float) -> T
         artifact = artifact * metal.clamp(min=0.4 * rng.random() ** 2)
     low, high = (-1024 if chance(rng, 0.6) else -3000), rng.choice([3071, 3071, 3071, 4095, 30_000, 30_000])
     degraded, clean = (clean + artifact).clamp(low, high), clean.clamp(low, high)
-    displayed, mask = _as_displayed(metal, degraded), metal > (0.5 if chance(rng, 0.7) else rng.uniform(0.02, 0.9))
+    mask = metal > (0.5 if chance(rng, 0.7) else rng.uniform(0.02, 0.9))
     if chance(rng, 0.3):  # users' masks run from the bare metal to all of its glare
         mask = mask | (_peak(metal, int(rng.integers(4))) > 0) & (degraded > METAL_HU)
     elif chance(rng, 0.3):
-        mask = displayed
-    return torch.stack([clean, degraded, mask, displayed])
+        mask = _as_displayed(metal, degraded)
+    return torch.stack([clean, degraded, mask, _outline(metal, degraded)])
 
 
 def _peak(plane: Tensor, reach: int) -> Tensor:
     return torch.from_numpy(ndimage.maximum_filter(plane.numpy(), 2 * reach + 1))
+
+
+def _outline(metal: Tensor, hu: Tensor) -> Tensor:
+    """The metal's own bright pixels, without the glare around them. A wire may fill no pixel."""
+    return (metal > (0.4 * _peak(metal, 2)).clamp(min=0.1)) & (hu > EDGE_HU)
 
 
 def _as_displayed(metal: Tensor, hu: Tensor) -> Tensor:

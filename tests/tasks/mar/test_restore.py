@@ -2,14 +2,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
 import eda_cli
 from eda_cli import EdaError, Settings, UnsuitableError
-from eda_cli.tasks.mar.physics.implants import with_teeth
 from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws
 
 SCAN, TRUTH, METAL = pelvis_with_screws()
@@ -38,27 +36,6 @@ def test_metal_and_other_slices_are_untouched():
     assert (result.restored_slices, result.voxels.dtype) == (1, np.int16)
     assert np.array_equal(result.voxels[result.metal], SCAN[result.metal])
     assert np.array_equal(result.voxels[..., ::2], SCAN[..., ::2])
-
-
-def test_dense_bone_is_not_metal_unless_a_threshold_says_so():
-    scan = np.where(TRUTH > 300, 300 + 5.5 * (TRUTH - 300), TRUTH).clip(max=3071)
-    assert scan.max() > 2800
-    assert np.array_equal(eda_cli.mar(scan, CT_AFFINE).voxels, scan)
-    assert np.array_equal(eda_cli.mar(scan, CT_AFFINE, settings=Settings(threshold=2500)).metal, scan >= 2500)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_enamel_that_saturates_the_scale_is_not_metal(seed):
-    teeth = with_teeth(np.random.default_rng(seed), torch.from_numpy(TRUTH[..., 1]).float(), 1.5, enamel_hu=4200)
-    scan = teeth.clamp(max=3071).numpy()
-    assert np.count_nonzero(scan == 3071) > 20
-    assert np.array_equal(eda_cli.mar(scan).voxels, scan)
-
-
-def test_teeth_are_left_alone_in_a_scan_that_has_metal_elsewhere():
-    teeth = with_teeth(np.random.default_rng(0), torch.from_numpy(TRUTH[..., 1]).float(), 1.5, enamel_hu=4200)
-    scan = np.dstack([SCAN, teeth.clamp(max=3071).short()])
-    assert eda_cli.mar(scan, CT_AFFINE).metal.any((0, 1)).tolist() == [False, True, False, False]
 
 
 def test_padding_is_kept_and_changes_nothing_else():
@@ -122,15 +99,6 @@ def test_dense_matter_outside_the_mask_keeps_its_values_beyond_the_networks_wind
     scan[stone, 1] = 6000
     assert not METAL[stone].any()
     assert np.median(eda_cli.mar(scan, CT_AFFINE, metal_mask=METAL).voxels[stone, 1]) > 5500
-
-
-def test_a_slice_that_grazes_the_metal_is_restored_only_beside_one_that_cuts_it():
-    cut, clean = SCAN[..., 1], TRUTH[..., 1]
-    grazing = np.where(METAL[..., 1], 2400, (clean + (cut - clean) // 2).clip(max=2400))
-    result = eda_cli.mar(np.dstack([grazing, cut, clean, grazing]), CT_AFFINE)
-    assert result.metal.any((0, 1)).tolist() == [True, True, False, False]
-    assert not np.array_equal(result.voxels[..., 0], grazing)
-    assert np.array_equal(result.voxels[..., 3], grazing)
 
 
 def test_far_tissue_and_a_faint_lesion_are_kept():

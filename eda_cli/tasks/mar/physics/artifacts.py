@@ -1,6 +1,6 @@
 """Metal artifacts of a polychromatic beam. Only what the metal adds is simulated, and added to the real slice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -66,6 +66,10 @@ class Acquisition:
     """The share of its path through the metal that a grazing ray meets. Implants taper across a slice."""
     source_distance: float = 1.4
     """Of a fan, in image widths."""
+    wobble: float = 0
+    """A patchy error in the optical depth of rays through metal, as from motion or a helix's changing cut."""
+    overshoot: float = 0
+    """How much too deep the deepest rays are read, as after too strong a correction for scatter or hardening."""
 
 
 def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
@@ -80,6 +84,17 @@ def draw_acquisition(rng: Rng, beam: str) -> Acquisition:
         softness=rng.uniform(3, 9) if chance(rng, 0.2) else 3 * rng.random() ** 2,
         edge_fill=rng.uniform(0.15, 0.8) if chance(rng, 0.3) else 1,
         source_distance=rng.uniform(1.2, 2.6),
+    )
+
+
+def with_faults(rng: Rng, scan: Acquisition) -> Acquisition:
+    """Errors beyond the physics here. Real scanners have them, and a network must not rely on one pattern."""
+    return replace(
+        scan,
+        wobble=log_uniform(rng, 0.03, 0.5) * chance(rng, 0.8),
+        overshoot=log_uniform(rng, 0.1, 1.5) * chance(rng, 0.25),
+        slice_fill=rng.uniform(0.6, 1) if chance(rng, 0.15) else scan.slice_fill,
+        softness=rng.uniform(-1, 0) if chance(rng, 0.15) else scan.softness,  # a sharp kernel
     )
 
 
@@ -105,6 +120,10 @@ def metal_artifact(rng: Rng, hu: Tensor, metal: Tensor, material: str, pixel_mm:
     passed = torch.lerp(passed, F.avg_pool1d(passed, 3, 1, 1, count_include_pad=False), scan.focal_blur)[trace]
     added = torch.zeros_like(metal_mm)
     added[trace] = _added_depth(rng, without, 1 - scan.slice_fill * (1 - passed), scan)
+    if scan.overshoot:
+        added = added * (1 + scan.overshoot * (added / added.max().clamp(min=1e-3)) ** 3)
+    if scan.wobble:
+        added = added + scan.wobble * (added / 1.5).tanh() * _patches(rng, added.shape, pixel_mm)
     return _to_hu(beam.reconstruct(added, scan.softness), pixel_mm)
 
 
@@ -114,6 +133,12 @@ def quantum_noise(rng: Rng, hu: Tensor, pixel_mm: float, spread_hu: float) -> Te
     depth = parallel.project(_attenuation(hu)) * pixel_mm
     noise = parallel.reconstruct((depth.clamp(0, 11) / 2).exp() * normal(rng, *depth.shape), 5 * rng.random())
     return noise * spread_hu / ((noise.square() * (hu > -500)).sum() / (hu > -500).sum().clamp(min=1) + 1e-6).sqrt()
+
+
+def _patches(rng: Rng, shape: torch.Size, pixel_mm: float) -> Tensor:
+    """Noise of about unit spread on a sinogram, from narrow bands of views to broad ones."""
+    views, detectors = round(log_uniform(rng, 12, 120)), round(shape[1] * pixel_mm / log_uniform(rng, 4, 40))
+    return F.interpolate(normal(rng, 1, 1, views, detectors + 2), size=shape, mode="bicubic")[0, 0]
 
 
 def _added_depth(rng: Rng, without: Tensor, passed: Tensor, scan: Acquisition) -> Tensor:

@@ -13,68 +13,107 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from eda_cli.runtime.device import CPU
+
 KERNEL_WIDTH = 4
 KERNEL_SHAPE = 9.0  # the Kaiser–Bessel β that aliases least at this width on a twice oversampled grid
 
 
 class ParallelBeam:
-    """Sinograms are (view, detector) over 180°. The detector is 2 × size long, centred on pixel size // 2."""
+    """Images are (..., size, size), and sinograms (..., view, detector) over 180°.
 
-    def __init__(self, size: int, views: int) -> None:
+    The detector is 2 × size long, centred on pixel size // 2.
+    """
+
+    def __init__(self, size: int, views: int, device: torch.device = CPU) -> None:
         self.size, self.views, self.length = size, views, 2 * size
-        self.gridding = _gridding_matrix(size, views)
-        self.pixels = (torch.arange(size) - size // 2) % self.length
+        gridding = _gridding_matrix(size, views)
+        self.to_spokes, self.to_grid = _SparseProduct(gridding, device), _SparseProduct(gridding.T.tocsr(), device)
+        self.band = _band(size).to(device) % self.length
         taper = _kernel_transform((torch.arange(size) - size // 2) / self.length)
-        self.taper = taper[:, None] * taper
+        self.taper = (taper[:, None] * taper).to(device)
         lag = torch.fft.fftfreq(self.length, 1 / self.length).round()
         ramp = torch.where(lag % 2 == 1, -1 / (math.pi * lag) ** 2, 0.25 * (lag == 0))
-        self.ramp = torch.fft.rfft(ramp).real
+        self.ramp = torch.fft.rfft(ramp).real.to(device)
 
     def project(self, image: Tensor) -> Tensor:
-        padded = torch.zeros(self.length, self.length)
-        padded[self.pixels[:, None], self.pixels] = image / self.taper
-        spokes = _multiply(self.gridding, torch.fft.fft2(padded)).view(self.views, -1)
-        return torch.fft.irfft(spokes).roll(self.size, 1)
+        """The sum along each ray."""
+        half = self._spectra((image / self.taper).mT).mT.index_select(-2, self.band)
+        spokes = self.to_spokes(self._spectra(half)).unflatten(-1, (self.views, -1))
+        return torch.fft.irfft(spokes).roll(self.size, -1)
 
     def filter(self, softness: float) -> Tensor:
         """`softness` rolls the ramp off, as a soft-tissue kernel does."""
-        return self.ramp * (-softness * torch.linspace(0, 1, self.size + 1) ** 2).exp()
+        return self.ramp * (-softness * torch.linspace(0, 1, self.size + 1, device=self.ramp.device) ** 2).exp()
 
     def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
-        weights = 2 * self.filter(softness)
+        """The inverse of `project`."""
+        return self._back_project(sinogram, self.filter(softness))
+
+    def mean_of_views(self, sinogram: Tensor) -> Tensor:
+        """For each pixel, over the rays that cross it."""
+        return self._back_project(sinogram, self.filter(4) / self.ramp / math.pi)
+
+    def _back_project(self, sinogram: Tensor, response: Tensor) -> Tensor:
+        weights = 2 * response
         weights[[0, -1]] /= 2  # the other frequencies also stand for their mirror images
-        spokes = torch.fft.rfft(sinogram.roll(-self.size, 1)) * weights
-        spectrum = _multiply(self.gridding.T, spokes).view(self.length, self.length)
-        image = torch.fft.ifft2(spectrum).real[self.pixels[:, None], self.pixels]
-        return image / self.taper * self.length * math.pi / self.views
+        spokes = torch.fft.rfft(sinogram.roll(-self.size, -1)) * weights
+        half = self._lines(self.to_grid(spokes).unflatten(-1, (-1, self.length)))
+        whole = half.new_zeros(*half.shape[:-2], self.length, self.size)
+        whole[..., self.band, :] = half
+        return self._lines(whole.mT).real.mT / self.taper * (self.length * math.pi / self.views)
+
+    def _spectra(self, lines: Tensor) -> Tensor:
+        """Along the last axis, padded to the detector's length with the middle pixel first."""
+        middle = self.size // 2
+        return torch.fft.fft(torch.cat([lines[..., middle:], torch.zeros_like(lines), lines[..., :middle]], -1))
+
+    def _lines(self, spectra: Tensor) -> Tensor:
+        lines, middle = torch.fft.ifft(spectra), self.size // 2
+        return torch.cat([lines[..., self.length - middle :], lines[..., : self.size - middle]], -1)
 
 
 @functools.lru_cache(maxsize=6)
-def parallel_beam(size: int, views: int) -> ParallelBeam:
-    return ParallelBeam(size, views)
+def parallel_beam(size: int, views: int, device: torch.device = CPU) -> ParallelBeam:
+    """Kept, since building one takes as long as ten projections."""
+    return ParallelBeam(size, views, device)
 
 
-def _multiply(matrix: scipy.sparse.sparray, values: Tensor) -> Tensor:
-    parts = torch.view_as_real(values.contiguous()).reshape(-1, 2).numpy()
-    return torch.view_as_complex(torch.from_numpy(np.ascontiguousarray(matrix @ parts)))
+class _SparseProduct:
+    """A real matrix times complex planes. Torch's weighted lookup is quicker than its sparse tensors."""
+
+    def __init__(self, matrix: scipy.sparse.csr_array, device: torch.device) -> None:
+        self.columns, self.starts, self.weights = (
+            torch.from_numpy(part).to(device) for part in (matrix.indices, matrix.indptr[:-1], matrix.data)
+        )
+
+    def __call__(self, planes: Tensor) -> Tensor:
+        table = torch.view_as_real(planes.flatten(-2).movedim(-1, 0).contiguous())
+        sums = F.embedding_bag(self.columns, table.flatten(1), self.starts, mode="sum", per_sample_weights=self.weights)
+        return torch.view_as_complex(sums.view(-1, *table.shape[1:])).movedim(0, -1)
+
+
+def _band(size: int) -> Tensor:
+    """The rows of the 2-D spectrum that the views of half a turn touch."""
+    return torch.arange(-size - KERNEL_WIDTH // 2, KERNEL_WIDTH // 2)
 
 
 def _gridding_matrix(size: int, views: int) -> scipy.sparse.csr_array:
-    """Interpolates the image's 2-D spectrum at each frequency of each view."""
+    """Interpolates that band of the image's spectrum at each frequency of each view."""
     angle = torch.arange(views)[:, None] * math.pi / views
-    frequency = torch.arange(size + 1)
-    rows, row_weights = _neighbours((-angle.sin() * frequency).flatten(), 2 * size)
-    columns, column_weights = _neighbours((angle.cos() * frequency).flatten(), 2 * size)
-    indices = (rows[:, :, None] * 2 * size + columns[:, None]).flatten()
+    frequency, band = torch.arange(size + 1), _band(size)
+    rows, row_weights = _neighbours((-angle.sin() * frequency).flatten())
+    columns, column_weights = _neighbours((angle.cos() * frequency).flatten())
+    indices = ((rows - int(band[0]))[:, :, None] * 2 * size + (columns % (2 * size))[:, None]).flatten()
     weights = (row_weights[:, :, None] * column_weights[:, None]).flatten()
     starts = np.arange(0, len(weights) + 1, KERNEL_WIDTH**2, dtype=np.int32)
-    return scipy.sparse.csr_array((weights.numpy(), indices.numpy(), starts), shape=(len(rows), 4 * size**2))
+    return scipy.sparse.csr_array((weights.numpy(), indices.numpy(), starts), shape=(len(rows), len(band) * 2 * size))
 
 
-def _neighbours(position: Tensor, period: int) -> tuple[Tensor, Tensor]:
+def _neighbours(position: Tensor) -> tuple[Tensor, Tensor]:
     index = (position - KERNEL_WIDTH / 2).ceil()[:, None] + torch.arange(KERNEL_WIDTH)
     closeness = (1 - (2 * (index - position[:, None]) / KERNEL_WIDTH) ** 2).clamp(min=0).sqrt()
-    return index.int() % period, torch.special.i0(KERNEL_SHAPE * closeness)
+    return index.int(), torch.special.i0(KERNEL_SHAPE * closeness)
 
 
 def _kernel_transform(position: Tensor) -> Tensor:

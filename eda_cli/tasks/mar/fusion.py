@@ -1,0 +1,95 @@
+"""Joining the network's estimates, under what the rays allow. Planes are (slice, 1, row, column), in HU.
+
+The network keeps the anatomy, but leaves streaks that are unlike its simulator's. NMAR removes any streak, and with it
+whatever only the rays through metal show. So NMAR counts where streaks are left, and where few rays are lost.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from eda_cli.runtime.threads import using_threads
+from eda_cli.tasks.mar.nmar import Trace, projected
+from eda_cli.tasks.mar.planes import blur, divergence, gradient, grown, ramp
+from eda_cli.tasks.mar.slices import SATURATED_HU
+
+CELL_MM, MOST_CELLS = 1.6, 320  # the network removes finer streaks, so a coarse grid will do
+SOFT_HU = 200
+LOST_SHARES = (0.4, 0.25)  # of a pixel's rays: NMAR is trusted not at all, and fully
+STREAK_RATIOS = (1.0, 1.3)  # the same for the contrast along those rays, over that along the others
+NMAR_WEIGHTS = (0.25, 0.5)
+
+GLARE_MM = 3.0  # a blur of the metal, whose reach the clean rays say little about
+LESION_MM = 8.0  # a blur that keeps shading, and leaves out a lesion
+CLIPPING_HU = 100  # what clean rays miss beyond this is no lesion, but a streak that the scale cut off
+LEAST_CLEAN_SHARE = 0.4
+
+PASSES, SMOOTHING_STEPS = 6, 6
+SMOOTHING_HU, EDGE_HU = 20, 150
+
+
+class Coarse:
+    """A grid of whole pixels, with the metal's trace on it."""
+
+    def __init__(self, metal: Tensor, pixel_mm: float) -> None:
+        self.shape = metal.shape[-2:]
+        self.factor = max(round(CELL_MM / pixel_mm), math.ceil(max(self.shape) / MOST_CELLS))
+        self.mm = self.factor * pixel_mm
+        self.trace = Trace(self.down(metal.float()), margin=0)
+        self.lost = self.trace.share()
+
+    def down(self, planes: Tensor) -> Tensor:
+        return F.avg_pool2d(planes, self.factor, ceil_mode=True)
+
+    def up(self, planes: Tensor) -> Tensor:
+        return F.interpolate(planes, scale_factor=self.factor, mode="bicubic")[..., : self.shape[0], : self.shape[1]]
+
+    def blur(self, planes: Tensor, mm: float) -> Tensor:
+        return blur(planes, mm / self.mm)
+
+
+@using_threads(1)
+def fuse(hu: Tensor, trace: Trace, direct: Tensor, after_nmar: Tensor, pixel_mm: float) -> Tensor:
+    """The restored slices, from the network's estimates on `hu` itself and on NMAR's result."""
+    grid = Coarse(trace.metal, pixel_mm)
+    trust = ramp(grid.lost, *LOST_SHARES) * ramp(_streak_ratio(grid.down(direct), grid), *STREAK_RATIOS)
+    least, most = NMAR_WEIGHTS
+    mixed = direct.lerp(after_nmar, grid.up(least + (most - least) * trust))
+    erased = _erased_anatomy((hu.clamp(max=SATURATED_HU) - mixed).masked_fill(trace.metal, 0), trace, grid)
+    return mixed + grid.up(erased - trust * _remaining_streaks(grid.down(mixed) + erased, grid))
+
+
+def _streak_ratio(hu: Tensor, grid: Coarse) -> Tensor:
+    """Around each cell, the soft tissue's contrast in the trace over the trace's share. Anatomy alone gives 1."""
+    is_soft = ~grown((hu.abs() > SOFT_HU) | grid.trace.metal, 2)
+    tissue = hu.clamp(-150, 150)
+    detail = (grid.blur(tissue, 1.2) - grid.blur(tissue, 6)).clamp(-25, 25) * is_soft
+    in_trace = grid.trace.reconstruct(projected(detail) * grid.trace.rays)
+    seen, expected = grid.blur(torch.cat([in_trace, grid.lost * detail], 1) * detail, 25).split(1, 1)
+    return seen / (expected + 1e-3)
+
+
+def _erased_anatomy(removed: Tensor, trace: Trace, grid: Coarse) -> Tensor:
+    """What rays that miss the metal see of the `removed` HU. They were measured well, so it was no artifact."""
+    seen = grid.down(trace.reconstruct(trace.bridged(projected(removed)), softness=6))
+    whole = (seen - grid.blur(seen, LESION_MM)) / (1 - grid.lost).clamp(min=LEAST_CLEAN_SHARE)
+    is_far = grid.blur(grid.trace.metal.float(), GLARE_MM) < 1e-3
+    whole = whole * grid.blur(is_far.float(), GLARE_MM)
+    return whole / (1 + grid.blur(whole.square(), LESION_MM) / CLIPPING_HU**2)
+
+
+def _remaining_streaks(hu: Tensor, grid: Coarse) -> Tensor:
+    """NMAR again and again, each time with the last result as its prior, flattened between its edges.
+
+    The flattening is Chambolle's for total variation. Only the trace takes it on, so the other rays stay as sharp.
+    """
+    limit = SMOOTHING_HU / (1 + gradient(blur(hu, 0.7)).square().sum(1, keepdim=True) / EDGE_HU**2)
+    result, flow = hu, torch.zeros_like(gradient(hu))
+    for _ in range(PASSES):
+        for _ in range(SMOOTHING_STEPS):
+            flow = flow + 0.24 * gradient(result + divergence(flow))
+            flow = flow / (torch.hypot(*flow.split(1, 1)) / limit).clamp(min=1)
+        result = result + grid.trace.through_metal(divergence(flow), softness=2)
+    return hu - result
