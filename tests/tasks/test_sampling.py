@@ -55,10 +55,11 @@ def test_mar_shares_its_steps_between_the_scan_and_nmar(passes, steps):
     assert count_sides([each.condition for each in passes]) == min(steps, 2)
 
 
-def test_shadow_sees_the_photo_from_four_sides(passes):
+@pytest.mark.parametrize(("is_masked", "sides"), [(False, 4), (True, 2)])
+def test_shadow_searches_from_four_sides_and_follows_a_mask_from_two(passes, is_masked, sides):
     photo, _, shadow = shadowed_paving()
-    eda_cli.shadow(photo, mask=shadow, settings=Settings(steps=1))
-    assert count_sides([image for each in passes for image in each.x]) == 4
+    eda_cli.shadow(photo, mask=shadow if is_masked else None, settings=Settings(steps=1))
+    assert count_sides([image for each in passes for image in each.x]) == sides
 
 
 def test_the_result_is_the_mean_estimate_of_the_later_half_of_the_steps(passes):

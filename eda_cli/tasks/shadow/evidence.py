@@ -42,17 +42,31 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray) -> bool
     step, drops = np.median(steps, 0), steps.mean(1)
     # A shadow dims all that it crosses by one factor. An object's contrast varies with what lies behind it.
     evenness = np.mean(np.abs(drops - step.mean()) < 0.3 * step.mean())
-    # Melanin and blood absorb blue more than red. The light left in a shadow is white or blue.
-    is_pigment = step[-1] - step[0] > 0.3 * step.mean()
-    if evenness < 0.5 or is_pigment:
+    if evenness < 0.5 or brownness(step) > 0.3:
         return False
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be shown to be something else.
     flesh, pale, colourless = (np.mean(kind) > 1 / 3 for kind in skin_colours(log_photo, around))
     is_crisp = np.median(depth[core]) < 1.3 * step.mean()  # pigment and a dermoscope's vignette fade in
     if pale:
         return bool(not flesh and is_crisp and evenness > 0.6 and is_rough(log_photo, around))
-    is_blot = evenness > 0.9 and (core.mean() < 0.1 or core[1:-1, 1:-1].sum() == core.sum())
+    is_blot = evenness > 0.9 and (core.mean() < 0.1 or not touches_frame(core))
     return not colourless or bool(is_crisp and (not is_blot or is_rough(log_photo, around)))
+
+
+def touches_frame(region: np.ndarray) -> bool:
+    """Whether a boolean region runs out of the picture, as the shadow of something outside it mostly does."""
+    return bool(region[[0, -1]].any() or region[:, [0, -1]].any())
+
+
+def brownness(step: np.ndarray) -> float:
+    """Given each channel's drop. Melanin and blood absorb blue more than red; a shadow's light is white or blue."""
+    return float((step[-1] - step[0]) / max(step.mean(), FAINT))
+
+
+def may_be_skin(log_photo: np.ndarray, where: np.ndarray) -> bool:
+    """Whether a fair part of the chosen pixels is flesh-coloured, or pale and smooth."""
+    flesh, pale, colourless = skin_colours(log_photo, where)
+    return bool(flesh.mean() > 0.2 or (np.mean(pale | colourless) > 1 / 3 and not is_rough(log_photo, where)))
 
 
 def skin_colours(log_photo: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -21,6 +21,17 @@ def labelled(region: np.ndarray) -> tuple[int, np.ndarray]:
     return count, np.asarray(labels, np.int32)
 
 
+def parts_under(region: np.ndarray, marker: np.ndarray) -> np.ndarray:
+    """The connected parts of a boolean region that the boolean marker touches."""
+    count, labels = labelled(region)
+    return (np.bincount(labels[marker & region], minlength=count) > 0)[labels]
+
+
+def entering_parts(region: np.ndarray) -> np.ndarray:
+    """The parts that run out of the picture, as the shadow of something outside it mostly does."""
+    return parts_under(region, np.pad(np.zeros_like(region[2:, 2:]), 1, constant_values=True))
+
+
 def distance_to(region: np.ndarray) -> np.ndarray:
     """0 inside a boolean region."""
     return cv2.distanceTransform((~region).astype(np.uint8), cv2.DIST_L2, 5).clip(max=sum(region.shape))
@@ -45,17 +56,21 @@ def blur(image: np.ndarray, sigma: float) -> np.ndarray:
     return resized(cv2.GaussianBlur(coarse, (0, 0), sigma / step), image.shape).reshape(image.shape)
 
 
+def slopes(plane: np.ndarray) -> np.ndarray:
+    """The change from pixel to pixel, as (axis, row, column)."""
+    return np.stack([cv2.Sobel(plane, -1, *axis, scale=1 / 8) for axis in ((0, 1), (1, 0))])
+
+
 def local_mean(values: np.ndarray, weights: np.ndarray, sigma: float) -> np.ndarray:
     """The weighted mean of (row, column, channel) values around each pixel, or of them all where none is near."""
     weights = weights.astype(np.float32)[..., None]
     weighted = values * weights
-    overall = weighted.sum((0, 1)) / max(weights.sum(), 1e-6)
+    overall = np.einsum("ijc->c", weighted) / max(float(weights.sum()), 1e-6)
     return (blur(weighted, sigma) + 1e-4 * overall) / (blur(weights, sigma) + 1e-4)
 
 
-def steps_across(log_photo: np.ndarray, distance: np.ndarray, gap: float = 2) -> np.ndarray:
-    """How much brighter it is `gap` outside an edge than `gap` inside, as (pixel on the edge, channel)."""
-    gap_inside = min(gap, distance.max() / 2)
-    inside, outside = (distance > gap_inside) & (distance < gap + 5), (distance < -gap) & (distance > -gap - 5)
-    steps = local_mean(log_photo, outside, gap + 2) - local_mean(log_photo, inside, gap + 2)
+def steps_across(log_photo: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    """How much brighter it is just outside an edge than just inside, as (pixel on the edge, channel)."""
+    inside, outside = (distance > min(2, distance.max() / 2)) & (distance < 7), (distance < -2) & (distance > -7)
+    steps = local_mean(log_photo, outside, 4) - local_mean(log_photo, inside, 4)
     return steps[(distance > 0) & (distance < 1)]

@@ -1,29 +1,34 @@
 """Shadow removal: estimate a gain on a small copy, and apply it to the photo's own pixels."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 
 from eda_cli.image import Photo
 from eda_cli.runtime.model import Model
-from eda_cli.tasks.shadow.evidence import FAINT, judge_patches
-from eda_cli.tasks.shadow.gain_map import apply_gain, follow_edges, resized
+from eda_cli.tasks.shadow.evidence import DEEP, FAINT, LEAST_AREA, judge_patches
+from eda_cli.tasks.shadow.gain_map import apply_gain, in_logs, resized
+from eda_cli.tasks.shadow.masks import fitted_outline
+from eda_cli.tasks.shadow.matching import matched
 from eda_cli.tasks.shadow.network import GainNetwork, shadow_condition, to_log
-from eda_cli.tasks.shadow.outline import blur, fading, outline_of
+from eda_cli.tasks.shadow.outline import blur, entering_parts, fading, outline_of, parts_under
+from eda_cli.tasks.shadow.pages import Page, as_page, evened
 from eda_cli.tasks.task import MASK, Inputs, Restored
 
 WIDEST_ASPECT = 4
-VIEWS = ((), (-1,), (-2,), (-2, -1))  # mirrored views make different mistakes, which their mean hides
-PENUMBRA = 12
-"""How far beyond a mask its shadow may reach, in pixels of the small copy."""
+VIEWS, MORE_VIEWS = ((), (-2, -1)), ((-1,), (-2,))
+"""The axes to mirror. Views make different mistakes; given an outline, two are as good as four."""
+PENUMBRA = (8, 13)
+"""The gain fades out between these distances from a shadow's outline, in pixels of the small copy."""
 
 NOTHING_FOUND = "No shadow was found, so nothing changed."
 LEFT_ALONE = (
     "A dark patch was left alone: it may be a mark on skin, or an object. If it is a shadow, a mask would remove it."
 )
+NO_EDGE = "The mask follows no shadow's edge. Draw it closer to the shadow."
 
 
 @dataclass(frozen=True)
@@ -50,15 +55,16 @@ def remove_shadow(
     """`pixels` is (row, column, 1 or 3), uint8 or uint16. The mask may have any size."""
     shape = _small_shape(pixels.shape, model.network.size, model.network.unet.stride)
     small = resized(pixels, shape).astype(np.float32) / np.iinfo(pixels.dtype).max
+    page = as_page(pixels, in_logs(small))
     if mask is None:
-        log_gain, notes = _found_gain(small, model)
+        log_gain, notes = _found_gain(small, page, model)
     else:
-        log_gain, notes = _masked_gain(small, _small_mask(mask, shape), model), ()
+        log_gain, notes = _masked_gain(small, page, _small_mask(mask, shape), model)
+    log_gain = log_gain.clip(min=0)
     if not log_gain.any():
         return ShadowRemoval(pixels.copy(), np.zeros(pixels.shape[:2], bool), (NOTHING_FOUND, *notes))
-    log_gain = follow_edges(log_gain, small, pixels)
-    shadow = resized(outline_of(log_gain).astype(np.uint8), pixels.shape)[..., 0] > 0
-    return ShadowRemoval(apply_gain(pixels, np.exp(strength * log_gain)), shadow, notes)
+    shadow = resized(outline_of(log_gain) * np.uint8(255), pixels.shape)[..., 0] > 127
+    return ShadowRemoval(apply_gain(pixels, small, log_gain, strength), shadow, notes)
 
 
 def _small_shape(shape: tuple[int, ...], size: int, stride: int) -> tuple[int, int]:
@@ -72,29 +78,56 @@ def _small_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return coverage > coverage.max() // 2
 
 
-def _found_gain(small: np.ndarray, model: Model[GainNetwork]) -> tuple[np.ndarray, tuple[str, ...]]:
-    gains = _log_gains(small, None, model)
+def _found_gain(small: np.ndarray, page: Page | None, model: Model[GainNetwork]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The log gain of the sure shadows, and notes."""
+    gains = _log_gains(small, None, model, VIEWS)
+    if np.mean(gains.mean(3).min(0) > DEEP) > LEAST_AREA:  # more views could only rule a patch out
+        gains = np.concatenate([gains, _log_gains(small, None, model, MORE_VIEWS)])
     sure, doubtful = judge_patches(small, gains)
     weight = (fading(sure, 1, 4) * ~doubtful)[..., None]
+    gain = gains.mean(0).clip(min=0) * weight
+    if page is not None:  # on a sheet of paper, what reaches in from outside is no lesion and no figure
+        likely = gains.mean(0) * fading(sure | entering_parts(doubtful), 1, 4)[..., None]
+        even, sheet = evened(page, likely, np.zeros_like(sure))
+        if np.mean((even * sheet).mean(2) > DEEP) > LEAST_AREA:
+            return gain + (even - gain) * sheet, ()
     if sure.any():  # the network judges a shadow's depth better once it is told the outline
-        gains = (gains + _log_gains(small, outline_of(gains.mean(0) * weight), model)) / 2
-    return gains.mean(0).clip(min=0) * weight, (LEFT_ALONE,) * bool(doubtful.any())
+        gain = (gain + _log_gains(small, outline_of(gain), model, VIEWS).mean(0).clip(min=0) * weight) / 2
+        gain = matched(in_logs(small), gain, outline_of(gain)) * weight
+    return gain, (LEFT_ALONE,) * bool(doubtful.any())
 
 
-def _masked_gain(small: np.ndarray, mask: np.ndarray, model: Model[GainNetwork]) -> np.ndarray:
-    gain = _log_gains(small, mask, model).mean(0)
-    patches = cv2.connectedComponents((blur(gain.mean(2), 1) > FAINT).astype(np.uint8))[1]
-    chosen = np.isin(patches, patches[mask]) & (patches > 0)
-    return gain.clip(min=0) * (fading(chosen, 1, 4) * fading(mask, PENUMBRA / 2, PENUMBRA))[..., None]
+def _masked_gain(
+    small: np.ndarray, page: Page | None, mask: np.ndarray, model: Model[GainNetwork]
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The log gain of the shadow under the mask, and notes."""
+
+    def find_shadow(hint: np.ndarray | None) -> np.ndarray:
+        return outline_of(_log_gains(small, hint, model, MORE_VIEWS[:1])[0])
+
+    outline = fitted_outline(in_logs(small) if page is None else page.blank, mask, find_shadow)
+    if page is not None:
+        outline = outline | mask
+    if not outline.any():
+        return np.zeros_like(small), (NO_EDGE,) * bool(mask.any())
+    gain = _log_gains(small, outline, model, VIEWS).mean(0).clip(min=0)
+    gain = gain * fading(parts_under(blur(gain.mean(2), 1) > FAINT, outline), 1, 4)[..., None]
+    reach = fading(outline, *PENUMBRA)
+    if page is None:
+        return matched(in_logs(small), gain, outline) * reach[..., None], ()
+    even, sheet = evened(page, gain, reach == 0)
+    return (gain + (even - gain) * sheet) * reach[..., None], ()
 
 
 @torch.inference_mode()
-def _log_gains(small: np.ndarray, mask: np.ndarray | None, model: Model[GainNetwork]) -> np.ndarray:
+def _log_gains(
+    small: np.ndarray, mask: np.ndarray | None, model: Model[GainNetwork], views: Sequence[tuple[int, ...]]
+) -> np.ndarray:
     """(view, row, column, channel)."""
     rgb = torch.from_numpy(small).to(model.device).permute(2, 0, 1).expand(3, -1, -1)
     condition = shadow_condition(rgb, None if mask is None else torch.from_numpy(mask)[None])
-    images, conditions = (torch.stack([plane.flip(view) for view in VIEWS]) for plane in (rgb, condition))
+    images, conditions = (torch.stack([plane.flip(view) for view in views]) for plane in (rgb, condition))
     restored = model.restore(images, conditions)
-    gains = torch.stack([to_log(image.flip(view)) - to_log(rgb) for image, view in zip(restored, VIEWS, strict=True)])
+    gains = torch.stack([to_log(image.flip(view)) - to_log(rgb) for image, view in zip(restored, views, strict=True)])
     gains = gains if small.shape[2] == 3 else gains.mean(1, keepdim=True)
     return gains.permute(0, 2, 3, 1).contiguous().cpu().numpy()
