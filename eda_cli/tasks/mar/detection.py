@@ -31,6 +31,7 @@ CLEAR_LOGIT = 4  # all pixels above this weigh alike
 STREAK_WEIGHT = 3.5
 SURE, LIKELY = 13.4, 4.5
 """The evidence that a run of slices needs in one of them, and in all."""
+KNOWN_PIXEL_MM = 0.6
 CONTEXT, BOX_STEP = 48, 32  # pixels
 BAND_SHARE, BAND_SLICES = 0.68, 32
 
@@ -60,20 +61,22 @@ def find_metal(
         outlines = whole >= EDGE_HU
         box = _around(outlines, max(CONTEXT, RING_MM[1] / pixel_mm))
         hu = whole[box]
-        logits = _logits(model.network.detector, hu, model)
-        verdicts = _logits(model.network.judge, hu, model) if model.network.judge else logits
+        logits = _logits(model.network.detector, hu, pixel_mm, model)
+        verdicts = _logits(model.network.judge, hu, pixel_mm, model) if model.network.judge else logits
         evidence[indices] = to_array(_evidence(verdicts, hu, pixel_mm))
         outlines[box] = _outline(logits, hu)
         return outlines
 
     peaks = _uncapped(torch.from_numpy(peaks), cap).numpy()
-    pending, has_metal = peaks >= METAL_HU, np.zeros(len(slices), bool)
+    pending = seen = peaks >= METAL_HU
+    has_metal = np.zeros_like(seen)
     while pending.any():
         for indices, outlines in in_batches(slices, np.flatnonzero(pending), model.device, look):
             metal[indices] = outlines
         has_metal = ndimage.binary_propagation(evidence > SURE, mask=evidence > LIKELY)
-        pending = ndimage.binary_dilation(has_metal) & np.isnan(evidence) & (peaks >= EDGE_HU)
-    doubted = ~has_metal & np.isfinite(evidence)
+        pending = ndimage.binary_dilation(has_metal) & ~seen & (peaks >= EDGE_HU)
+        seen = seen | pending
+    doubted = ~has_metal & np.isfinite(evidence)  # bright padding gives none
     metal[doubted] = False
     fill_implants(slices, metal)
 
@@ -102,7 +105,7 @@ def _cap(slices: np.ndarray, peaks: np.ndarray) -> float:
     top = float(np.fmax.reduce(peaks))
     if not 0 < top < SATURATED_HU:
         return SATURATED_HU
-    count = sum(np.count_nonzero(slices[index].astype(np.float32) == top) for index in np.flatnonzero(peaks == top))
+    count = max(np.count_nonzero(slices[index].astype(np.float32) == top) for index in np.flatnonzero(peaks == top))
     return top if count >= CAPPED_PIXELS else SATURATED_HU
 
 
@@ -121,9 +124,13 @@ def _around(bright: Tensor, margin: float) -> tuple[slice, ...]:
     return tuple(box)
 
 
-def _logits(detector: MetalDetector, hu: Tensor, model: Model[StreakNetwork]) -> Tensor:
+def _logits(detector: MetalDetector, hu: Tensor, pixel_mm: float, model: Model[StreakNetwork]) -> Tensor:
+    """Fine pixels are joined first, since metal in them looks softer than any that the networks know."""
+    factor = max(round(KNOWN_PIXEL_MM / pixel_mm), 1)
     with model.computing():
-        return padded(detector, detector.unet.stride, hu)
+        logits = padded(detector, detector.unet.stride, F.avg_pool2d(hu, factor, ceil_mode=True))
+    with using_threads(1):
+        return F.interpolate(logits, scale_factor=factor, mode="bilinear")[..., : hu.shape[2], : hu.shape[3]]
 
 
 def _outline(logits: Tensor, hu: Tensor) -> Tensor:
@@ -136,7 +143,7 @@ def _outline(logits: Tensor, hu: Tensor) -> Tensor:
 @using_threads(1)
 def _evidence(verdicts: Tensor, hu: Tensor, pixel_mm: float) -> Tensor:
     """For each slice, in log odds: how much looks like metal, in mm², and how far streaks point at that."""
-    verdicts = verdicts.masked_fill(hu < EDGE_HU, -100).flatten(1)
+    verdicts = verdicts.masked_fill(hu < EDGE_HU, -math.inf).flatten(1)
     streaks = (verdicts.clamp(max=CLEAR_LOGIT).softmax(1) * radiance(hu, pixel_mm).flatten(1)).sum(1)
     return verdicts.logsumexp(1) + 2 * math.log(pixel_mm) + STREAK_WEIGHT * (100 * streaks).clamp(min=0.3).log()
 

@@ -20,7 +20,7 @@ from eda_cli.tasks.values import could_be_hu, describe_range, lattice, value_sam
 AIR_HU = -1000
 SATURATED_HU = 3071  # the end of a 12-bit scale
 WIDEST_PIXEL = 1.5  # the ratio of a pixel's sides beyond which the slices are a reformat
-PIXEL_MM = (0.2, 3.0)
+PIXEL_MM = (0.1, 5.0)
 
 GPU_PIXELS = 32 * 512 * 512
 MARGIN = 8
@@ -73,8 +73,9 @@ def axial_axis(image: Image) -> int:
 
 
 def pixel_size(image: Image) -> float:
-    """In the axial plane, in mm. Sizes that no patient's scan has are taken for the nearest that one might."""
-    return float(np.delete(image.spacing, axial_axis(image)).mean().round(4).clip(*PIXEL_MM))
+    """In the axial plane, in mm. A size that no patient's scan has, as of a mouse or in metres, counts as 1."""
+    size = float(np.delete(image.spacing, axial_axis(image)).mean().round(4))
+    return size if PIXEL_MM[0] <= size <= PIXEL_MM[1] else 1.0
 
 
 def as_slices(voxels: np.ndarray, image: Image) -> np.ndarray:

@@ -102,3 +102,15 @@ def test_fillings_are_found_among_streaks_that_saturate(shared):
     metal = eda_cli.mar(scan.get_fdata(), scan.affine).metal
     assert metal[fillings].mean() > 0.9
     assert metal[ndimage.distance_transform_edt(~fillings) > 10].sum() < 0.5 * fillings.sum()
+
+
+def test_bright_padding_is_neither_metal_nor_a_doubt():
+    scan = np.where(np.hypot(*np.ogrid[-127.5:128, -127.5:128])[..., None] > 126, 4000, TRUTH)
+    assert eda_cli.mar(scan, CT_AFFINE).notes == ("No metal was found, so the scan is unchanged.",)
+
+
+def test_metal_is_found_in_fine_pixels():
+    row, column = np.argwhere(METAL[..., 1]).mean(0).astype(int)
+    part = np.s_[row - 32 : row + 32, column - 32 : column + 32, 1]
+    scan, metal = ndimage.zoom(SCAN[part], 5).clip(max=3071), ndimage.zoom(METAL[part], 5, order=0)
+    assert eda_cli.mar(scan, CT_AFFINE @ np.diag([0.2, 0.2, 1, 1])).metal[metal].mean() > 0.9
