@@ -31,7 +31,7 @@ def demo(
     report.check_is_replaceable(output, overwrite)
     settings = Settings(device=device)
     shown = {name: each for name, task in TASKS.items() if (each := task.demo(np.random.default_rng(0), settings))}
-    strips = [np.asarray(report.strip(each.view.tiles[:3], TILE)) for each in shown.values()]
+    strips = [np.asarray(report.strip(each.view.cuts[0].tiles[:3], TILE)) for each in shown.values()]
     io.replace_file(output, report.as_png(Image.fromarray(np.concatenate(strips))))
     print(f"{'':32}before   after")
     for name, each in shown.items():

@@ -130,7 +130,9 @@ class Display:
 
 
 def emit_json(outcome: "Outcome") -> None:
+    """One line on stdout, without the keys that have nothing to say."""
     line = {"input": str(outcome.input), "output": outcome.output and str(outcome.output), "status": outcome.status}
+    assessed = {"figures": outcome.figures, "flags": outcome.flags} if outcome.figures else {}
     details = {
         "series": outcome.series,
         "error" if outcome.status == "failed" else "reason": outcome.message,
@@ -138,4 +140,4 @@ def emit_json(outcome: "Outcome") -> None:
         "notes": outcome.notes,
         "timings": outcome.seconds,
     }
-    emit(json.dumps(line | {name: value for name, value in details.items() if value}))
+    emit(json.dumps(line | assessed | {name: value for name, value in details.items() if value}))

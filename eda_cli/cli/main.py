@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Annotated, Any, NoReturn
 
@@ -42,13 +43,19 @@ def _eda(
     """
 
 
-def build_app() -> typer.Typer:
-    """A command for each task in the table, and the commands that serve them all."""
+def build_app(asked: str | None = None) -> typer.Typer:
+    """A command for each task in the table, and the commands that serve them all.
+
+    Options take time to build, so where the first argument `asked` is known, only that command gets them.
+    """
     app = typer.Typer(callback=_eda, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     for name, task in TASKS.items():
-        app.command(name, cls=parser_for(task), help=task.summary, no_args_is_help=True)(command_for(task))
-    for command in (info, demo, simulate, train, evaluate):
-        app.command(no_args_is_help=command is not demo)(command)
+        command = command_for(task) if asked in (None, name) else lambda: None
+        app.command(name, cls=parser_for(task), help=task.summary, no_args_is_help=True)(command)
+    for other in (info, demo, simulate, train, evaluate):
+        app.command(other.__name__, help=other.__doc__, no_args_is_help=other is not demo)(
+            other if asked in (None, other.__name__) else lambda: None
+        )
     return app
 
 
@@ -56,7 +63,12 @@ def main(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
         _check_none_is_empty(arguments)
-        return int(build_app()(arguments, prog_name="eda", standalone_mode=False) or 0)
+        return int(
+            build_app(next((word for word in arguments if word != "--"), None))(
+                arguments, prog_name="eda", standalone_mode=False
+            )
+            or 0
+        )
     except UsageError as error:
         _explain_usage(error)
         return 2
@@ -86,7 +98,7 @@ def _explain_usage(error: Any) -> None:
     say(f"eda: {' '.join(message.split()).rstrip('.')} (see `{command} --help`)")
 
 
-def run() -> NoReturn:
+def run(program: Callable[[list[str]], int] = main) -> NoReturn:
     """The entry point, which owns the process and so may set its switches."""
     signal.signal(signal.SIGTERM, _terminate)
     gc.set_threshold(1_000_000)  # importing torch makes many objects and no garbage
@@ -94,7 +106,7 @@ def run() -> NoReturn:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None after >&-
     with quiet_libraries:
-        status = main(sys.argv[1:])
+        status = program(sys.argv[1:])
     try:
         sys.stdout.flush()
     except OSError:

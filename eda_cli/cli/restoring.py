@@ -112,7 +112,7 @@ def _restore(common: Common, request: Request, outcomes: list[Outcome]) -> None:
             outcomes.append(outcome)
             display.show(outcome)
     if common.report and not common.dry_run:
-        report.write_report(common.report, request.task.name, config.name, outcomes)
+        report.write_report(common.report, request.task, config.name, outcomes)
 
 
 def _plan(common: Common, request: Request) -> Plan:

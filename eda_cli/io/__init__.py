@@ -3,7 +3,7 @@
 from eda_cli.io.discovery import Survey, cases_in, find_group, find_sources, group_slices, survey
 from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by, format_of, output_name, stem_of
 from eda_cli.io.guards import exists_already, reading, unwritable_part
-from eda_cli.io.images import check_writable, holds_photo, read_image, read_photo, voxel_count, write_image, write_photo
+from eda_cli.io.images import check_writable, holds_photo, read_image, read_photo, only_source, shape_of, write_image, write_photo
 from eda_cli.io.kinds import is_guess
 from eda_cli.io.masks import read_mask, read_photo_mask, structure_file_at, structures_at
 from eda_cli.io.metadata import metadata_of
@@ -52,6 +52,7 @@ __all__ = [
     "is_guess",
     "is_occupied",
     "metadata_of",
+    "only_source",
     "output_name",
     "read_image",
     "read_mask",
@@ -60,13 +61,13 @@ __all__ = [
     "read_sidecar",
     "reading",
     "replace_file",
+    "shape_of",
     "sidecar_of",
     "stem_of",
     "structure_file_at",
     "structures_at",
     "survey",
     "unwritable_part",
-    "voxel_count",
     "voxels_match",
     "write_image",
     "write_photo",

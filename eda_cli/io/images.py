@@ -67,12 +67,20 @@ def holds_photo(source: Source) -> bool:
         return picture_slice.stack_shape(source) is None
 
 
-def voxel_count(source: Source) -> int:
+def only_source(path: Path) -> Source:
+    """The image at a path that must hold exactly one."""
+    sources = find_sources(path)
+    if len(sources) != 1:
+        raise EdaError(f"{path} holds {len(sources)} images; name exactly one")
+    return sources[0]
+
+
+def shape_of(source: Source) -> tuple[int, ...]:
     """From the header alone."""
     if source.problem:
         raise EdaError(source.problem)
     with reading(source.path):
-        return math.prod(map(int, scan_module(source.format).shape(source)))
+        return tuple(map(int, scan_module(source.format).shape(source)))
 
 
 def check_writable(like: Source, destination: Path, dtype: str | None) -> None:

@@ -118,8 +118,8 @@ def _cases(comparison: Comparison) -> Iterator[tuple[str, Comparison]]:
 
 
 def _photo_trial(case: Comparison) -> Trial[Photo]:
-    result = io.read_photo(_only(case.result))
-    truth, before = (io.read_photo(_only(path)).pixels if path else None for path in (case.truth, case.input))
+    result = io.read_photo(io.only_source(case.result))
+    truth, before = (io.read_photo(io.only_source(path)).pixels if path else None for path in (case.truth, case.input))
     mask = io.read_photo_mask(case.mask) if case.mask else None
     if any(array is not None and array.shape[:2] != result.pixels.shape[:2] for array in (truth, before, mask)):
         raise EdaError(f"the files compared with {case.truth} differ from it in size; give ones of the same size")
@@ -136,13 +136,6 @@ def _scan_trial(case: Comparison) -> Trial[Image]:
     return Trial(result, truth, before, mask, labels, case.tissues, case.with_peer)
 
 
-def _only(path: Path) -> io.Source:
-    sources = io.find_sources(path)
-    if len(sources) != 1:
-        raise EdaError(f"{path} holds {len(sources)} images; name one, or a folder of cases with _truth files")
-    return sources[0]
-
-
 def _volume(path: Path) -> Image:
-    image = io.read_image(_only(path))
+    image = io.read_image(io.only_source(path))
     return replace(image, voxels=first_volume(image.voxels))

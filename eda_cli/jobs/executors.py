@@ -1,6 +1,7 @@
 """Carrying out a plan: on this machine, or on dask.distributed workers that see the same files."""
 
 import logging
+import math
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -115,7 +116,7 @@ def _shares(jobs: list[Job], settings: Settings, devices: list["torch.device"]) 
 
 def _voxel_count(job: Job) -> int:
     try:
-        return max(io.voxel_count(job.source), 1)
+        return max(math.prod(io.shape_of(job.source)), 1)
     except EdaError:  # the job will say so
         return 1
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from eda_cli import catalog, io
 from eda_cli.io import Source
@@ -70,14 +70,16 @@ class Job:
     """Brings the files that belong beside the output up to date."""
 
 
-@dataclass(frozen=True)
-class Preview:
-    """What a job leaves for the report, so that no image stays in memory."""
+class Picture(NamedTuple):
+    """An encoded image, and the (width, height) in which it is true to scale."""
 
-    picture: bytes
+    caption: str
+    data: bytes
     size: tuple[int, int]
-    figures: dict[str, float]
-    doubts: list[str]
+
+
+Preview = dict[str, list[Picture]]
+"""What a job leaves for the report, so that no image stays in memory: the tiles of each cut, by its title."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,10 @@ class Outcome:
     series: str | None = None
     notes: tuple[str, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)
+    """Numbers about the result, with their units in their names."""
+    flags: list[str] = field(default_factory=list)
+    """Short, stable codes, each a reason to look at the result."""
     used: dict[str, Path] = field(default_factory=dict)
     """Another image on which the result depends, by its role."""
     preview: Preview | None = field(default=None, repr=False)

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +30,8 @@ class Computed:
     device: str
     precision: str
     threads: int
+    assessed: Record = field(default_factory=dict)
+    """Its figures and flags."""
 
 
 Compute = Callable[[Job, Inputs], Computed]
@@ -48,7 +50,13 @@ def compute(
 
     with job.task.running(settings) as model:
         restored = job.task.restore(inputs, replace(model, check_in=check_in), settings, progress)
-        return Computed(restored, str(model.device), model.precision, torch.get_num_threads())
+        figures, flags = job.task.assess(inputs, restored)
+        assessed = {"figures": {name: _rounded(value) for name, value in figures.items()}, "flags": list(flags)}
+        return Computed(restored, str(model.device), model.precision, torch.get_num_threads(), assessed)
+
+
+def _rounded(figure: float) -> float:
+    return figure if isinstance(figure, int) else round(float(figure), 3)
 
 
 @dataclass(frozen=True)
@@ -104,14 +112,14 @@ class Runner:
             return self._finished(job)
         preview = self.previewer(job, inputs, computed.restored) if self.previewer else None
         notes = inputs.before.notes + computed.restored.notes
-        return replace(_outcome(job, "done"), notes=notes, seconds=seconds, preview=preview)
+        return replace(_outcome(job, "done"), notes=notes, seconds=seconds, preview=preview, **computed.assessed)
 
     def _save(
         self, job: Job, before: Image | Photo, computed: Computed, outputs: dict[str, Path], identity: Record
     ) -> None:
         for role, path in outputs.items():
             record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
-            record |= {"threads": computed.threads, **computed.restored.recorded}
+            record |= {"threads": computed.threads, **computed.assessed, **computed.restored.recorded}
             values = computed.restored.values if role == RESULT else computed.restored.sides[role]
             if role != RESULT and values.dtype.kind != "f" and io.format_of(path) in io.PHOTO_FORMATS:
                 values = values * np.uint8(255)  # in a picture, a mask is white
@@ -130,10 +138,14 @@ class Runner:
 
     def _finished(self, job: Job) -> Outcome:
         job.accompany(job)
+        record = io.read_sidecar(job.output) or {}
+        outcome = replace(
+            _outcome(job, "skipped", UP_TO_DATE), figures=record.get("figures", {}), flags=record.get("flags", [])
+        )
         if not self.previewer:
-            return _outcome(job, "skipped", UP_TO_DATE)
+            return outcome
         preview = self.previewer(job, _read_inputs(job, self.settings), Restored(_read_result(job, self.settings)))
-        return replace(_outcome(job, "skipped", UP_TO_DATE), preview=preview)
+        return replace(outcome, preview=preview)
 
 
 def has_record(job: Job) -> bool:

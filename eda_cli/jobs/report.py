@@ -3,7 +3,10 @@
 import base64
 import io
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 
 import jinja2
@@ -12,13 +15,17 @@ from PIL import Image, ImageDraw, ImageFont, PngImagePlugin
 
 from eda_cli.errors import EdaError
 from eda_cli.io import check_can_write, exists_already, reading, replace_file
-from eda_cli.jobs.job import Job, Outcome, Preview, real
+from eda_cli.jobs.job import Job, Outcome, Picture, Preview, real
 from eda_cli.jobs.pipeline import Previewer
 from eda_cli.tasks.scores import Tile
-from eda_cli.tasks.task import Inputs, Restored
+from eda_cli.tasks.task import Inputs, Restored, Task
 from eda_cli.version import __version__
 
-PAGE_TILE, PICTURE_TILE = 220, 420
+PAGE_SIDES = (640, 640, 256)
+"""The most pixels along a side: of before, of after, and of any other tile."""
+PICTURE_TILE = 420
+PAGE_BYTES = 60_000_000
+"""Of pictures, beyond which the usual results show fewer slices."""
 
 FEWEST_TO_COMPARE = 8
 OUTLYING = 4  # robust standard deviations
@@ -36,14 +43,32 @@ def is_picture(report: Path) -> bool:
 
 
 def previewer_for(report: Path) -> Previewer:
-    """What draws each job's strip of tiles, at the size that this report shows."""
+    """What draws each job's pictures, at the size that this report shows."""
     return partial(_preview, is_picture(report))
 
 
 def _preview(alone: bool, job: Job, inputs: Inputs, restored: Restored) -> Preview:
     view = job.task.view(inputs, restored)
-    picture = strip(view.tiles, PICTURE_TILE if alone else PAGE_TILE, view.pixel_aspect)
-    return Preview((as_png if alone else _as_jpeg)(picture), picture.size, view.figures, view.doubts)
+    if not alone:
+        return {title: list(_pictures(tiles, view.pixel_aspect)) for title, tiles in view.cuts}
+    title, tiles = view.cuts[0]
+    picture = strip([*tiles[:-1], (f"{tiles[-1][0]}   {title}", tiles[-1][1])], PICTURE_TILE, view.pixel_aspect)
+    return {title: [Picture(title, as_png(picture), picture.size)]}
+
+
+def _pictures(tiles: list[Tile], pixel_aspect: float) -> Iterator[Picture]:
+    """With no more pixels than they have, since the browser enlarges them."""
+    for (caption, pixels), side in zip(tiles, chain(PAGE_SIDES, repeat(PAGE_SIDES[-1])), strict=False):
+        picture, buffer = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
+        picture.thumbnail((side, side))
+        picture.save(buffer, "JPEG", quality=80, optimize=True)
+        yield Picture(caption, buffer.getvalue(), _fitted(pixels.shape, PAGE_SIDES[0], pixel_aspect))
+
+
+def _fitted(shape: tuple[int, ...], side: int, pixel_aspect: float) -> tuple[int, int]:
+    """(width, height), of which the longer is `side`."""
+    scale = side / max(shape[0] * pixel_aspect, shape[1])
+    return max(round(shape[1] * scale), 1), max(round(shape[0] * pixel_aspect * scale), 1)
 
 
 def check_destination(report: Path, jobs: list[Job], overwrite: bool) -> None:
@@ -69,28 +94,53 @@ def check_is_replaceable(report: Path, overwrite: bool) -> None:
                     raise exists_already(report)
 
 
-def write_report(report: Path, task: str, model: str, outcomes: list[Outcome]) -> None:
-    """Failures come first, and then the results that differ from the rest."""
+@dataclass
+class Entry:
+    """One job on the page."""
+
+    outcome: Outcome
+    group: str
+    doubts: list[str]
+    cuts: list[tuple[str, list[Picture]]]
+
+
+def write_report(report: Path, task: Task, model: str, outcomes: list[Outcome]) -> None:
+    """Failures come first, and then the results that are flagged or differ from the rest."""
     if is_picture(report):
-        for outcome in outcomes:
-            if outcome.preview:
-                replace_file(report, outcome.preview.picture)
+        for (picture,) in (tiles for outcome in outcomes for tiles in (outcome.preview or {}).values()):
+            replace_file(report, picture.data)
         return
-    amounts = [next(iter(outcome.preview.figures.values())) for outcome in outcomes if outcome.preview]
-    usual = _usual_range(amounts)
-    entries = sorted(
-        (_entry(outcome, usual) for outcome in outcomes), key=lambda e: (GROUPS.index(e["group"]), e["label"])
-    )
+    usual = _usual_range([next(iter(outcome.figures.values())) for outcome in outcomes if outcome.figures])
+    entries = [_entry(outcome, task, usual) for outcome in outcomes]
+    entries.sort(key=lambda entry: (GROUPS.index(entry.group), entry.outcome.label))
+    _fit_into_page(entries)
     templates = jinja2.Environment(loader=jinja2.PackageLoader("eda_cli.jobs"), autoescape=True)
+    templates.filters["base64"] = lambda data: base64.b64encode(data).decode()
     page = templates.get_template("report.html").render(
         marker=MARKER,
-        task=task,
+        task=task.name,
         model=model,
         version=__version__,
         entries=entries,
-        counts=Counter(entry["group"] for entry in entries),
+        columns=list(dict.fromkeys(name for outcome in outcomes for name in outcome.figures)),
+        counts=Counter(entry.group for entry in entries),
     )
     replace_file(report, page.encode(errors="backslashreplace"))
+
+
+def _fit_into_page(entries: list[Entry]) -> None:
+    """Drops the least changed slices, of the usual results first. Every job keeps one."""
+
+    def size(cut: tuple[str, list[Picture]]) -> int:
+        return sum(len(picture.data) for picture in cut[1])
+
+    excess = sum(size(cut) for entry in entries for cut in entry.cuts) - PAGE_BYTES
+    spare = [
+        (GROUPS.index(e.group), rank, number) for number, e in enumerate(entries) for rank in range(1, len(e.cuts))
+    ]
+    for _, _, number in sorted(spare, reverse=True):
+        if excess > 0:
+            excess -= size(entries[number].cuts.pop())
 
 
 def _usual_range(amounts: list[float]) -> tuple[float, float]:
@@ -101,25 +151,18 @@ def _usual_range(amounts: list[float]) -> tuple[float, float]:
     return median - OUTLYING * spread, median + OUTLYING * spread
 
 
-def _entry(outcome: Outcome, usual: tuple[float, float]) -> dict:
-    entry = {
-        "label": outcome.label,
-        "outcome": outcome,
-        "group": "failed" if outcome.status == "failed" else "not restored",
-    }
-    if not (preview := outcome.preview):
-        return entry
-    is_outlier = not usual[0] <= next(iter(preview.figures.values())) <= usual[1]
-    doubts = preview.doubts or ["It changed much more or less than the others."] * is_outlier
-    picture = base64.b64encode(preview.picture).decode()
-    return entry | {"group": "unusual" if doubts else "usual", "doubts": doubts, "picture": picture}
+def _entry(outcome: Outcome, task: Task, usual: tuple[float, float]) -> Entry:
+    if not outcome.preview:
+        return Entry(outcome, "failed" if outcome.status == "failed" else "not restored", [], [])
+    doubts = [task.flags.get(flag, flag) for flag in outcome.flags]
+    if not doubts and outcome.figures and not usual[0] <= next(iter(outcome.figures.values())) <= usual[1]:
+        doubts = ["It changed much more or less than the others."]
+    return Entry(outcome, "unusual" if doubts else "usual", doubts, list(outcome.preview.items()))
 
 
 def strip(tiles: list[Tile], side: int, pixel_aspect: float = 1) -> Image.Image:
     """`pixel_aspect` is a pixel's height over its width."""
-    rows, columns = tiles[0][1].shape[:2]
-    scale = side / max(rows * pixel_aspect, columns)
-    width, height = max(round(columns * scale), 1), max(round(rows * pixel_aspect * scale), 1)
+    width, height = _fitted(tiles[0][1].shape, side, pixel_aspect)
     canvas = Image.new("RGB", (side * len(tiles), height + CAPTION_HEIGHT), BACKGROUND)
     pen, font = ImageDraw.Draw(canvas), ImageFont.load_default(13)
     for position, (caption, pixels) in enumerate(tiles):
@@ -136,10 +179,4 @@ def as_png(picture: Image.Image) -> bytes:
     buffer, text = io.BytesIO(), PngImagePlugin.PngInfo()
     text.add_text("Software", MARKER)
     picture.save(buffer, "PNG", pnginfo=text)
-    return buffer.getvalue()
-
-
-def _as_jpeg(picture: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    picture.save(buffer, "JPEG", quality=75, optimize=True)
     return buffer.getvalue()

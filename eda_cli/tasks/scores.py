@@ -1,6 +1,7 @@
 """What the tasks' scores and views share: PSNR and SSIM, colour scales, and cuts through a scan."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,12 +9,18 @@ from eda_cli.geometry import Orientation, directions_of, slice_orientation
 from eda_cli.image import Image, first_volume
 
 SSIM_WINDOW = 7
+MOST_CUTS = 4
 
 Scores = dict[str, float]
 BLUE, RED = np.array([33, 102, 172]), np.array([178, 24, 43])
 
 Tile = tuple[str, np.ndarray]
 """A caption, and (row, column) or (row, column, 3) uint8."""
+
+
+def methods_of(before: np.ndarray | None, result: np.ndarray) -> dict[str, np.ndarray]:
+    """The values to score, by the name of their row."""
+    return ({} if before is None else {"input": before}) | {"result": result}
 
 
 def psnr(result: np.ndarray, truth: np.ndarray, data_range: float) -> float:
@@ -51,14 +58,19 @@ def diverging(values: np.ndarray, limit: float) -> np.ndarray:
     return (255 + np.abs(share) * (np.where(share < 0, BLUE, RED) - 255)).astype(np.uint8)
 
 
-@dataclass
-class View:
-    """What a report shows of one result: tiles, a few figures, and reasons to look closer."""
+class Cut(NamedTuple):
+    """One slice as a report shows it. The first two tiles are before and after, in one window."""
 
+    title: str
     tiles: list[Tile]
-    figures: dict[str, float]
-    """The first says how much was changed."""
-    doubts: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class View:
+    """What a report shows of one result."""
+
+    cuts: list[Cut]
+    """The most changed comes first."""
     pixel_aspect: float = 1
 
 
@@ -91,3 +103,13 @@ def cut(plane: Orientation, voxels: np.ndarray, index: int) -> np.ndarray:
 def aspect(plane: Orientation, image: Image) -> float:
     """A pixel's height over its width."""
     return image.spacing[plane.order[1]] / image.spacing[plane.order[2]]
+
+
+def most_changed(changes: np.ndarray) -> list[int]:
+    """A few slices in falling order of their change, spread over those that changed. Without any, the middle one."""
+    left, chosen = changes.astype(float), list[int]()
+    gap = np.count_nonzero(left) // (2 * MOST_CUTS)
+    while left.any() and len(chosen) < MOST_CUTS:
+        chosen.append(int(left.argmax()))
+        left[max(chosen[-1] - gap, 0) : chosen[-1] + gap + 1] = 0
+    return chosen or [len(changes) // 2]

@@ -6,9 +6,10 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
+from types import MappingProxyType
+from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
 
 from eda_cli.errors import FORCE, EdaError
 from eda_cli.settings import COMMON, DEFAULTS, Settings
@@ -26,14 +27,14 @@ if TYPE_CHECKING:
 MASK = "mask"
 AUTO = "auto"
 PAPER = Path("paper")
+NOTHING: Mapping = MappingProxyType({})
 
 Subject = TypeVar("Subject", "Image", "Photo")
 Progress = Callable[[int, int], None]
 """Called with the parts of a job that are done, and their total."""
 
 
-@dataclass(frozen=True)
-class FileOption:
+class FileOption(NamedTuple):
     """A file that a task reads or writes beside its image."""
 
     role: str
@@ -57,16 +58,14 @@ class FileOption:
         return True
 
 
-@dataclass(frozen=True)
-class Companion:
+class Companion(NamedTuple):
     """Another scan on which a job's result depends."""
 
     role: str
     source: Source
 
 
-@dataclass(frozen=True)
-class Inputs(Generic[Subject]):
+class Inputs(NamedTuple, Generic[Subject]):
     """What a job has read."""
 
     before: Subject
@@ -75,21 +74,28 @@ class Inputs(Generic[Subject]):
     companion: tuple[Companion, Image] | None = None
 
 
-@dataclass(frozen=True)
-class Restored:
+class Restored(NamedTuple):
     """What a task makes of its inputs."""
 
     values: np.ndarray
     """Voxels or pixels, shaped like the input's."""
-    sides: Mapping[str, np.ndarray] = field(default_factory=dict)
+    sides: Mapping[str, np.ndarray] = NOTHING
     """The side outputs by role: (x, y, z) for a scan, and (row, column) for a photo."""
     notes: tuple[str, ...] = ()
-    recorded: Mapping[str, int] = field(default_factory=dict)
+    recorded: Mapping[str, int] = NOTHING
     """Further keys for the provenance record."""
 
 
-@dataclass(frozen=True)
-class Trial(Generic[Subject]):
+class Assessment(NamedTuple):
+    """What a script or a reviewer should know of one result."""
+
+    figures: dict[str, float]
+    """With their units in their names. The first says how much was changed."""
+    flags: tuple[str, ...] = ()
+    """Reasons to look at it, as keys of `Task.flags`."""
+
+
+class Trial(NamedTuple, Generic[Subject]):
     """A result, and what to compare it with. Every array lies on the result's grid."""
 
     result: Subject
@@ -99,10 +105,6 @@ class Trial(Generic[Subject]):
     labels: np.ndarray | None = None
     tissues: tuple[int, int] = (2, 3)
     with_peer: bool = False
-
-    def methods(self, result: np.ndarray) -> dict[str, np.ndarray]:
-        """The values to score, by the name of their row."""
-        return ({} if self.before is None else {"input": self.before}) | {"result": result}
 
 
 class Task(ABC, Generic[Subject]):
@@ -124,6 +126,8 @@ class Task(ABC, Generic[Subject]):
     side_inputs: ClassVar[tuple[FileOption, ...]] = ()
     side_outputs: ClassVar[tuple[FileOption, ...]] = ()
     """The first is the API's `side_output`."""
+    flags: ClassVar[Mapping[str, str]] = NOTHING
+    """Each code that `assess` can give, with its meaning in a sentence."""
     effects: ClassVar[tuple[str, ...]] = ()
     """What `eda simulate --with` takes."""
     peer: ClassVar[str | None] = None
@@ -208,6 +212,10 @@ class Task(ABC, Generic[Subject]):
     @abstractmethod
     def score(self, trial: Trial[Subject]) -> dict[str, Scores]:
         """By method: the input, the result and the peer."""
+
+    @abstractmethod
+    def assess(self, inputs: Inputs[Subject], restored: Restored) -> Assessment:
+        """For every job, so it must cost far less than restoring."""
 
     @abstractmethod
     def view(self, inputs: Inputs[Subject], restored: Restored) -> View:

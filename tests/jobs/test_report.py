@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -9,9 +10,11 @@ import pytest
 from PIL import Image
 
 import eda_cli.image
-from eda_cli.jobs.job import Outcome, Preview
+from eda_cli.jobs import report
+from eda_cli.jobs.job import Outcome, Picture
 from eda_cli.jobs.report import strip, write_report
-from eda_cli.tasks.mar.scores import view as mar_view
+from eda_cli.tasks import TASKS
+from eda_cli.tasks.mar import review
 from tests import builders
 from tests.phantoms import CT_AFFINE, pelvis_with_screws, save, shadowed_paving
 
@@ -21,7 +24,7 @@ HOSTILE = "<img src=x onerror=document.title='run'>&.nii"
 
 @pytest.fixture
 def page(eda):
-    builders.write_dicom_series(Path("in/a"), (CT + 1024).astype(np.uint16))
+    builders.write_dicom_series(Path("in/a"), (CT[..., [0, 1, 1]] + 1024).astype(np.uint16))
     save(Path("in/clean.nii"), CLEAN, CT_AFFINE)
     Path("in", HOSTILE).touch()
     assert eda("mar", "in", "-o", "out", "--report", "report.html").status == 1
@@ -33,17 +36,28 @@ def test_failed_and_unusual_come_first_and_patients_stay_out(eda, page):
     assert re.findall(r'<article class="(\w+)"', text) == ["failed", "unusual", "usual"]
     assert not re.search(r"Doe\^|P-4711|https?://", text)
     eda("mar", "in", "-o", "out", "--report", page)
-    assert page.read_text().count("data:image/jpeg") == 2
+    assert page.read_text().count("data:image/jpeg") == text.count("data:image/jpeg") > 8
+    assert re.findall("<dd>.*</dd>", page.read_text()) == re.findall("<dd>.*</dd>", text)
 
 
-def test_a_browser_shows_names_as_text_and_decodes_the_pictures(page, tmp_path):
+PROBE = """<script>onload = () => {
+  const seen = {widths: [...document.querySelectorAll(".pair img")].map(image => image.naturalWidth)};
+  const job = document.querySelector("article.usual"), after = job.querySelector(".pair figure + figure");
+  const shown = () => getComputedStyle(after).visibility, names = () => all("tbody a").map(link => link.textContent);
+  seen.toggle = [shown(), (after.click(), shown()), (dispatchEvent(new KeyboardEvent("keydown", {key: "b"})), shown())];
+  job.querySelectorAll("button")[1].click();
+  seen.cuts = all(".cut", job).map(cut => cut.hidden);
+  const heading = all("th button").find(button => button.textContent == "metal_volume_ml");
+  seen.orders = [0, 1].map(() => (heading.click(), names().map(name => name.slice(3, 8))));
+  document.title += JSON.stringify(seen);
+}</script>"""
+
+
+def test_in_a_browser_it_toggles_and_sorts_and_shows_names_as_text(page, tmp_path):
     chromium = shutil.which("chromium")
     if not chromium and not os.environ.get("CI"):
         pytest.skip("needs chromium")
-    probe = (
-        "<script>onload = () => document.title += ' widths ' + [...document.images].map(i => i.naturalWidth)</script>"
-    )
-    page.write_text(page.read_text().replace('loading="lazy"', "") + probe)  # so that `load` waits for the pictures
+    page.write_text(page.read_text().replace('loading="lazy"', "") + PROBE)  # so that `load` waits for the pictures
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
     flags += " disable-sync dump-dom" + " no-sandbox" * (os.geteuid() == 0)
     command = [
@@ -53,19 +67,23 @@ def test_a_browser_shows_names_as_text_and_decodes_the_pictures(page, tmp_path):
         page.as_uri(),
     ]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    assert "<title>eda mar: 3 images widths 880,880</title>" in dom
+    seen = json.loads(re.search("<title>eda mar: 3 images({.*})</title>", dom)[1].replace("&lt;", "<"))
+    assert set(seen["widths"]) == {len(CT)}
+    assert seen["toggle"] == ["visible", "hidden", "visible"]
+    assert seen["cuts"][:2] == [True, False]
+    assert [[name[0] for name in order] for order in seen["orders"]] == [["a", "c", "<"], ["c", "a", "<"]]
     assert "&lt;img src=x onerror" in dom
 
 
-def test_an_outlier_in_a_batch_is_unusual(tmp_path):
-    previews = [Preview(b"", (1, 1), {"spread": spread}, []) for spread in (10, 11, 9, 10, 12, 40, 10, 9, 11)]
-    write_report(
-        tmp_path / "r.html",
-        "bfc",
-        "m",
-        [Outcome(Path(f"s{n}"), None, "done", preview=p) for n, p in enumerate(previews)],
-    )
-    assert re.findall(r'class="unusual".*\n.*<h2>(.*)</h2>', (tmp_path / "r.html").read_text()) == ["s5"]
+def test_an_outlier_is_unusual_and_keeps_its_slices_in_a_crowded_page(tmp_path, monkeypatch):
+    preview = {f"slice {index}": [Picture("", bytes(100), (1, 1))] for index in range(4)}
+    spreads = (10, 11, 9, 10, 12, 40, 10, 9, 11)
+    outcomes = [Outcome(Path(f"s{n}"), None, "done", figures={"x": x}, preview=preview) for n, x in enumerate(spreads)]
+    monkeypatch.setattr(report, "PAGE_BYTES", 1200)
+    write_report(tmp_path / "r.html", TASKS["bfc"], "m", outcomes)
+    page = (tmp_path / "r.html").read_text()
+    assert re.findall(r'<article class="unusual".*\n.*<h2>(.*)</h2>', page) == ["s5"]
+    assert [article.count("<img") for article in page.split("<article")[1:]] == [4] + [1] * 8
 
 
 def test_a_picture_for_one_image_never_replaces_a_users_file(eda):
@@ -84,8 +102,8 @@ def test_tiles_do_not_run_together():
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_slice_of_nan_hides_no_change():
-    before = CT.astype(np.float32)
+def test_the_most_changed_slices_come_first_and_nan_hides_none():
+    before = CT[..., :1].repeat(6, 2).astype(np.float32)
     before[..., 0] = np.nan
-    view = mar_view(eda_cli.image.Image(before, CT_AFFINE), before + 5, None)
-    assert view.figures["slices changed"] == before.shape[2] - 1
+    view = review.view(eda_cli.image.Image(before, CT_AFFINE), before + np.array([9, 1, 0, 5, 3, 0]), None)
+    assert [cut.title for cut in view.cuts] == [f"slice {number} of 6" for number in (4, 5, 2)]

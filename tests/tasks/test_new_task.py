@@ -12,8 +12,8 @@ from eda_cli import restore_many
 from eda_cli.runtime.model import Network
 from eda_cli.settings import Settings
 from eda_cli.tasks import TASKS
-from eda_cli.tasks.scores import View, grey, psnr
-from eda_cli.tasks.task import FileOption, Restored, Task
+from eda_cli.tasks.scores import Cut, View, grey, methods_of, psnr
+from eda_cli.tasks.task import Assessment, FileOption, Restored, Task
 from eda_cli.training.objective import Objective, root_mean_square
 from tests.phantoms import load, save
 
@@ -87,11 +87,17 @@ class HazeTask(Task):
         return {"truth": clean, "input": replace(clean, voxels=clean.voxels + rng.uniform(0.1, 0.5))}
 
     def score(self, trial):
-        return {name: {"psnr_db": psnr(v, trial.truth, 1)} for name, v in trial.methods(trial.result.voxels).items()}
+        return {
+            name: {"psnr_db": psnr(v, trial.truth, 1)}
+            for name, v in methods_of(trial.before, trial.result.voxels).items()
+        }
+
+    def assess(self, inputs, restored):
+        return Assessment({"mean_haze": restored.sides["haze"].mean()})
 
     def view(self, inputs, restored):
-        haze = float((inputs.before.voxels - restored.values).mean())
-        return View([("after", grey(restored.values[..., 0], 0, 1))], {"mean haze": haze})
+        pair = {"before": inputs.before.voxels, "after": restored.values}
+        return View([Cut("first slice", [(name, grey(voxels[..., 0], 0, 1)) for name, voxels in pair.items()])])
 
 
 def test_a_new_task_simulates_trains_restores_and_is_scored(eda, monkeypatch):
@@ -106,7 +112,7 @@ def test_a_new_task_simulates_trains_restores_and_is_scored(eda, monkeypatch):
     batch = eda("dehaze", *hazy, "-o", "out", "--model", "model", "--save-haze", "haze", "--report", "r.html", "--json")
     assert [line["status"] for line in batch.lines()] == ["done"] * 3
     assert load("haze/0__0_input_haze.nii.gz").min() > 0.05
-    assert "mean haze" in Path("r.html").read_text(encoding="utf-8")
+    assert "mean_haze" in Path("r.html").read_text(encoding="utf-8")
     again = restore_many("dehaze", hazy, "out", settings=Settings(model="model"))
     assert [outcome.message for outcome in again] == ["up to date"] * 3
     *_, before, after = json.loads(eda("evaluate", "dehaze", "out", "--truth", "cases", "--format", "json").out)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from eda_cli.errors import EdaError
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, Companion, FileOption, Inputs, Progress, Restored, Task, Trial
+from eda_cli.tasks.task import MASK, Assessment, Companion, FileOption, Inputs, Progress, Restored, Task, Trial
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,6 +45,7 @@ class BiasTask(Task["Image"]):
         FileOption(APPLY_FIELD, "--apply-field", "Divide by this saved field, resampled if need be."),
     )
     side_outputs = (FileOption(FIELD, "--field", "Also write the field: to this file, or into this folder."),)
+    flags = MappingProxyType({"strong_field": "The field is very strong."})
     effects = (*FIELD_KINDS, "labels", "lesion", "thick-slices", "single-slice", "partial-view", "no-noise")
     peer = "N4"
     scores_labels = True
@@ -88,8 +90,13 @@ class BiasTask(Task["Image"]):
 
         return probe(scan, model, with_peer)
 
+    def assess(self, inputs: Inputs[Image], restored: Restored) -> Assessment:
+        from eda_cli.tasks.bfc.review import assess
+
+        return assess(inputs.before, restored.sides[FIELD])
+
     def view(self, inputs: Inputs[Image], restored: Restored) -> View:
-        from eda_cli.tasks.bfc.scores import view
+        from eda_cli.tasks.bfc.review import view
 
         return view(inputs.before, restored.values, inputs.mask)
 

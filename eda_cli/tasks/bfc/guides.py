@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from eda_cli import io
@@ -166,13 +166,13 @@ class Guides:
 
     def __init__(self) -> None:
         self._folders: dict[Path, Folder] = {}
-        self._named: dict[Path, io.Source] = {}
+        self._named = cache(io.only_source)
 
     def __call__(self, source: io.Source, given: Mapping[str, Path]) -> Companion | None:
         check_one_way_to_the_field(given)
         if APPLY_FIELD in given:
-            return Companion(APPLY_FIELD, self._only_image(given[APPLY_FIELD]))
-        guide = self._only_image(given[FIELD_FROM]) if FIELD_FROM in given else self._neighbour_of(source)
+            return Companion(APPLY_FIELD, self._named(given[APPLY_FIELD]))
+        guide = self._named(given[FIELD_FROM]) if FIELD_FROM in given else self._neighbour_of(source)
         is_itself = {*map(os.path.realpath, guide.files)} == {*map(os.path.realpath, source.files)}
         return None if is_itself else Companion(FIELD_FROM, guide)
 
@@ -183,14 +183,6 @@ class Guides:
             self._folders[place] = Folder(place)
         scan = self._folders[place].scans.get(source.path.name)
         return source if scan is None else self._folders[place].guide_of(scan).source
-
-    def _only_image(self, path: Path) -> io.Source:
-        if path not in self._named:
-            sources = io.find_sources(path)
-            if len(sources) != 1:
-                raise EdaError(f"{path} holds {len(sources)} images; name exactly one to take the field from")
-            self._named[path] = sources[0]
-        return self._named[path]
 
 
 def _is_readable(scan: Scan) -> bool:

@@ -1,4 +1,4 @@
-"""How good a correction is: its measures, N4 beside it, and what the report and the demo show."""
+"""How good a correction is: its measures, N4 beside it, and the demo."""
 
 import math
 from dataclasses import replace
@@ -6,20 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from eda_cli.errors import EdaError
-from eda_cli.image import Image, first_volume
+from eda_cli.image import Image
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.bfc import physics
 from eda_cli.tasks.bfc.framing import affine_from_content
 from eda_cli.tasks.bfc.restore import correct_bias
+from eda_cli.tasks.bfc.review import view
 from eda_cli.tasks.scores import (
     Scores,
     Shown,
-    View,
-    aspect,
-    cut,
-    diverging,
-    grey,
-    plane_of,
+    methods_of,
     psnr,
     ssim_map,
 )
@@ -30,7 +26,7 @@ N4_SHRINK, N4_KNOTS_MM = 4, 200
 
 def score(trial: Trial[Image]) -> dict[str, Scores]:
     """Against a truth, tissue labels, or both."""
-    truth, labels, methods = trial.truth, trial.labels, trial.methods(trial.result.voxels)
+    truth, labels, methods = trial.truth, trial.labels, methods_of(trial.before, trial.result.voxels)
     if labels is not None and not np.isin(trial.tissues, labels).all():
         raise EdaError(f"the label map lacks the labels {trial.tissues}; name two that it has with --tissues")
     if trial.with_peer:
@@ -102,35 +98,6 @@ def n4(image: Image, levels: int | None = None, body: np.ndarray | None = None) 
     except RuntimeError as error:
         raise EdaError(f"N4 cannot fit this input ({str(error).strip().splitlines()[-1]}); drop --peer") from error
     return volume / np.exp(sitk.GetArrayFromImage(corrector.GetLogBiasFieldAsImage(scan))).T.reshape(volume.shape)
-
-
-def view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
-    """The middle of the body: before, after, the field and the foreground."""
-    before, after, plane = first_volume(image.voxels), first_volume(after), plane_of(image)
-    sparse = tuple(slice(None, None, 1 + side // 64) for side in before.shape)
-    values = np.nan_to_num(after[sparse].astype(np.float32)).clip(min=0)
-    white = float(np.quantile(values[values > 0], 0.99)) if values.any() else 1
-    level = 0.15 * white
-    gains = _log_ratio(before[sparse], after[sparse])[values > level]
-    low, high = np.exp(np.nanquantile(gains, [0.02, 0.98])) if gains.size else (1, 1)
-    spread = 100 * float(np.nanstd(gains)) if gains.size else 0
-    areas = np.moveaxis(values > level, plane.order[0], 0).sum((1, 2)) + 1e-9
-    index = round(np.average(np.arange(len(areas)), weights=areas) * (1 + before.shape[plane.order[0]] // 64))
-    first, second = cut(plane, before, index), cut(plane, after, index)
-    limit = max(abs(np.log(low)), abs(np.log(high)), 0.05)
-    tiles = [
-        ("before", grey(first, 0, 1.1 * white)),
-        ("after", grey(second, 0, 1.1 * white)),
-        (f"field, {np.exp(-limit):.2f} to {np.exp(limit):.2f}", diverging(_log_ratio(first, second), limit)),
-        ("foreground", grey(second > level, 0, 1)) if mask is None else ("mask", grey(cut(plane, mask, index), 0, 1)),
-    ]
-    figures = {"field spread (%)": spread, "lowest gain": float(low), "highest gain": float(high)}
-    return View(tiles, figures, ["The field is very strong."] * (spread > 50), aspect(plane, image))
-
-
-def _log_ratio(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    with np.errstate(all="ignore"):
-        return np.where(after != 0, np.log(before / after), np.nan)
 
 
 def demo(rng: np.random.Generator, model: Model) -> Shown:

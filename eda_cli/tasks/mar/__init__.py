@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from eda_cli.errors import EdaError
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, FileOption, Inputs, Progress, Restored, Task, Trial
+from eda_cli.tasks.task import MASK, Assessment, FileOption, Inputs, Progress, Restored, Task, Trial
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,6 +35,7 @@ class MetalTask(Task["Image"]):
         FileOption(MASK, "--metal-mask", "The metal. Alone or with auto, find it.  [default: auto]", takes_auto=True),
     )
     side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
+    flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "The change is very large."})
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
     peer = "NMAR"
     shared_voxels = 2**21  # a longer scan does better to share the threads among its own slices
@@ -68,8 +70,13 @@ class MetalTask(Task["Image"]):
 
         return score(trial)
 
+    def assess(self, inputs: Inputs[Image], restored: Restored) -> Assessment:
+        from eda_cli.tasks.mar.review import assess
+
+        return assess(inputs.before, restored.values, restored.sides[MASK])
+
     def view(self, inputs: Inputs[Image], restored: Restored) -> View:
-        from eda_cli.tasks.mar.scores import view
+        from eda_cli.tasks.mar.review import view
 
         return view(inputs.before, restored.values, restored.sides.get(MASK, inputs.mask))
 

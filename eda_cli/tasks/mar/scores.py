@@ -1,11 +1,11 @@
-"""How good a restored CT is: its measures, NMAR beside it, and what the report and the demo show."""
+"""How good a restored CT is: its measures, NMAR beside it, and the demo."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from eda_cli.errors import EdaError
-from eda_cli.geometry import LPS_TO_RAS, Orientation
+from eda_cli.geometry import LPS_TO_RAS
 from eda_cli.image import Image
 from eda_cli.runtime.device import CPU
 from eda_cli.runtime.model import Model
@@ -14,24 +14,17 @@ from eda_cli.tasks.mar.nmar import Trace, nmar
 from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
 from eda_cli.tasks.mar.restore import reduce_metal
 from eda_cli.tasks.mar.slices import AIR_HU, as_slices, check_is_hu, gather, in_batches, outside_view
+from eda_cli.tasks.mar.review import view
 from eda_cli.tasks.scores import (
     Scores,
     Shown,
-    View,
-    aspect,
-    cut,
-    diverging,
-    grey,
-    plane_of,
+    methods_of,
     psnr,
     ssim_map,
 )
 from eda_cli.tasks.task import Trial
 
 CT_RANGE = (-1000, 1604)  # SynDeepLesion's window
-
-CT_WINDOW = (-360, 440)
-CT_CHANGE = 200
 
 
 def score(trial: Trial[Image]) -> dict[str, Scores]:
@@ -42,7 +35,7 @@ def score(trial: Trial[Image]) -> dict[str, Scores]:
     except EdaError as error:
         raise EdaError(f"in its truth, {error}") from error
     grid = trial.result
-    methods = {name: as_slices(voxels, grid)[0] for name, voxels in trial.methods(grid.voxels).items()}
+    methods = {name: as_slices(voxels, grid)[0] for name, voxels in methods_of(trial.before, grid.voxels).items()}
     metal = (
         methods.get("input", methods["result"]) >= METAL_HU if trial.mask is None else as_slices(trial.mask, grid)[0]
     )
@@ -82,32 +75,6 @@ def _peer(slices: np.ndarray, metal: np.ndarray) -> np.ndarray:
     return result
 
 
-def view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
-    """The slice that changed most: before, after, the change and the metal."""
-    plane = plane_of(image)
-    count = image.voxels.shape[plane.order[0]]
-    changes = np.array([np.abs(_difference(plane, image.voxels, after, k)).mean() for k in range(count)])
-    index = int(changes.argmax()) if changes.any() else count // 2
-    first, change = cut(plane, image.voxels, index), _difference(plane, image.voxels, after, index)
-    # A finished job that is skipped has no mask at hand, but its metal is what stayed the same.
-    shown = (first > 1500) & (change == 0) & change.any() if metal is None else cut(plane, metal, index)
-    tiles = [
-        (f"before, slice {index + 1} of {count}", grey(first, *CT_WINDOW)),
-        ("after, level 40 width 800", grey(cut(plane, after, index), *CT_WINDOW)),
-        (f"change, ±{CT_CHANGE} HU", diverging(change, CT_CHANGE)),
-        ("metal", grey(shown, 0, 1)),
-    ]
-    figures: dict[str, float] = {
-        "mean change in this slice (HU)": float(changes[index]),
-        "slices changed": int(np.count_nonzero(changes)),
-    }
-    figures["metal in this slice (pixels)"] = int(np.count_nonzero(shown))
-    doubts = ["Nothing was changed."] * (not changes.any()) + ["The change is very large."] * int(changes[index] > 100)
-    return View(tiles, figures, doubts, aspect(plane, image))
-
-
-def _difference(plane: Orientation, before: np.ndarray, after: np.ndarray, index: int) -> np.ndarray:
-    return np.nan_to_num(np.subtract(cut(plane, after, index), cut(plane, before, index), dtype=np.float32))
 
 
 def demo(rng: np.random.Generator, model: Model) -> Shown:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, FileOption, Inputs, Progress, Restored, Task, Trial
+from eda_cli.tasks.task import MASK, Assessment, FileOption, Inputs, Progress, Restored, Task, Trial
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,6 +29,7 @@ class ShadowTask(Task["Photo"]):
     settings = ("strength",)
     side_inputs = (FileOption(MASK, "--mask", "The shadow, in white.  [default: found]"),)
     side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
+    flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "Most of the photo was brightened."})
     effects = ("document", "dark-object")
 
     def networks(self) -> Networks:
@@ -55,8 +57,13 @@ class ShadowTask(Task["Photo"]):
 
         return score(trial)
 
+    def assess(self, inputs: Inputs[Photo], restored: Restored) -> Assessment:
+        from eda_cli.tasks.shadow.review import assess
+
+        return assess(inputs.before.pixels, restored.values)
+
     def view(self, inputs: Inputs[Photo], restored: Restored) -> View:
-        from eda_cli.tasks.shadow.scores import view
+        from eda_cli.tasks.shadow.review import view
 
         return view(inputs.before.pixels, restored.values, restored.sides.get(MASK, inputs.mask))
 

@@ -1,17 +1,16 @@
-"""How good a restored photo is: its measures, and what the report and the demo show."""
+"""How good a restored photo is: its measures, and the demo."""
 
 import cv2
 import numpy as np
 
 from eda_cli.image import Photo
 from eda_cli.runtime.model import Model
-from eda_cli.tasks.scores import Scores, Shown, View, diverging, grey, psnr, ssim_map
+from eda_cli.tasks.scores import Scores, Shown, methods_of, psnr, ssim_map
 from eda_cli.tasks.shadow.physics import DAYLIGHT, shade
 from eda_cli.tasks.shadow.restore import remove_shadow
+from eda_cli.tasks.shadow.review import view
 from eda_cli.tasks.shadow.scenes import as_pixels, paving, tree_shadow
 from eda_cli.tasks.task import Trial
-
-PHOTO_SIDE = 800
 
 
 def score(trial: Trial[Photo]) -> dict[str, Scores]:
@@ -19,7 +18,7 @@ def score(trial: Trial[Photo]) -> dict[str, Scores]:
     assert trial.truth is not None
     return {
         name: shadow_scores(pixels, trial.truth, trial.mask)
-        for name, pixels in trial.methods(trial.result.pixels).items()
+        for name, pixels in methods_of(trial.before, trial.result.pixels).items()
     }
 
 
@@ -38,23 +37,6 @@ def shadow_scores(result: np.ndarray, truth: np.ndarray, shadow: np.ndarray | No
             "lab_error_lit": float(lab_error[~shadow].mean()),
         }
     return scores
-
-
-def view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None) -> View:
-    """Before, after, the gain and the shadow."""
-    step = -(-max(before.shape[:2]) // PHOTO_SIDE)
-    first, second = (grey(pixels[::step, ::step], 0, np.iinfo(pixels.dtype).max) for pixels in (before, after))
-    gain = np.log((second.mean(2) + 5) / (first.mean(2) + 5))
-    shown = gain > 0.1 if mask is None or mask.shape != before.shape[:2] else mask[::step, ::step]
-    tiles = [
-        ("before", first.repeat(3 // first.shape[2], 2)),
-        ("after", second.repeat(3 // second.shape[2], 2)),
-        ("gain, up to 4", diverging(gain, np.log(4))),
-        ("shadow", grey(shown, 0, 1)),
-    ]
-    share, peak = 100 * float((gain > 0.1).mean()), float(np.exp(np.quantile(gain, 0.999)))
-    doubts = ["Nothing was changed."] * (share == 0) + ["Most of the photo was brightened."] * (share > 70)
-    return View(tiles, {"area brightened (%)": share, "highest gain": peak}, doubts)
 
 
 def demo(rng: np.random.Generator, model: Model) -> Shown:

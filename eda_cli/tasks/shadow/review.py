@@ -1,0 +1,45 @@
+"""What a reviewer gets of a restored photo without a truth: figures, flags and pictures."""
+
+import numpy as np
+
+from eda_cli.tasks.scores import Cut, View, diverging, grey
+from eda_cli.tasks.task import Assessment
+
+ASSESSED_SIDE, SHOWN_SIDE = 256, 1280
+BRIGHTENED = 0.1  # in the log gain
+LARGE_AREA_PCT = 70
+
+
+def assess(before: np.ndarray, after: np.ndarray) -> Assessment:
+    """Of (row, column, channel) photos."""
+    gain = _log_gain(*(_thinned(pixels, ASSESSED_SIDE) for pixels in (before, after)))
+    area = 100 * (gain > BRIGHTENED).mean()
+    figures = {"area_brightened_pct": area, "peak_gain_ratio": np.exp(np.quantile(gain, 0.999))}
+    return Assessment(figures, ("unchanged",) * (not gain.any()) + ("large_change",) * bool(area > LARGE_AREA_PCT))
+
+
+def view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None) -> View:
+    """Before, after, the gain and the shadow."""
+    first, second = (_thinned(pixels, SHOWN_SIDE) for pixels in (before, after))
+    gain = _log_gain(first, second)
+    shown = gain > BRIGHTENED if mask is None or mask.shape != before.shape[:2] else _every_nth(mask, SHOWN_SIDE)
+    tiles = [
+        ("before", first.repeat(3 // first.shape[2], 2)),
+        ("after", second.repeat(3 // second.shape[2], 2)),
+        ("gain, up to 4", diverging(gain, np.log(4))),
+        ("shadow", grey(shown, 0, 1)),
+    ]
+    return View([Cut("", tiles)])
+
+
+def _every_nth(pixels: np.ndarray, side: int) -> np.ndarray:
+    step = -(-max(pixels.shape[:2]) // side)
+    return pixels[::step, ::step]
+
+
+def _thinned(pixels: np.ndarray, side: int) -> np.ndarray:
+    return grey(_every_nth(pixels, side), 0, np.iinfo(pixels.dtype).max)
+
+
+def _log_gain(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    return np.log((after.mean(2) + 5) / (before.mean(2) + 5))
