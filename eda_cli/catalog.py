@@ -17,6 +17,8 @@ BUNDLED = _PACKAGE / "_models" if (_PACKAGE / "_models").is_dir() else _PACKAGE.
 
 @dataclass(frozen=True)
 class ModelConfig:
+    """A model folder's config.json."""
+
     name: str
     task: str
     steps: int

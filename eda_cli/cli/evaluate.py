@@ -20,6 +20,8 @@ Rows = list[dict[str, Any]]
 
 
 class Format(StrEnum):
+    """How the scores are printed."""
+
     table = "table"
     csv = "csv"
     json = "json"

@@ -18,6 +18,7 @@ Denoiser = Callable[[Tensor, Tensor], Tensor]
 
 
 def as_denoiser(network: Callable[[Tensor, Tensor], Tensor], prediction: Prediction) -> Denoiser:
+    """D(x; σ), from a network that predicts x_0 or the noise N."""
     if prediction == "clean":
         return network
     return lambda x, sigma: x - per_sample(sigma, x) * network(x, sigma)  # Eq. 21, solved for x_0
@@ -25,6 +26,8 @@ def as_denoiser(network: Callable[[Tensor, Tensor], Tensor], prediction: Predict
 
 @dataclass(frozen=True)
 class Process:
+    """The choices that fix a model's diffusion process."""
+
     eta: float
     prediction: Prediction = "clean"
     calibrated: bool = True
@@ -67,16 +70,20 @@ def diffuse(clean: Tensor, noise: Tensor, sigma: Tensor, s: Tensor | None = None
 
 
 def f(schedule: Schedule, t: Tensor) -> Tensor:
+    """The drift's factor on x."""
     return derivative(schedule.s, t) / schedule.s(t)  # Eq. 24
 
 
 def phi(schedule: Schedule, t: Tensor, basis: Tensor, eta: float) -> Tensor:
+    """The drift's offset, shaped like a batch of images."""
     return eta * schedule.s(t) * derivative(schedule.sigma, t) / (eta + 1) * basis.sum(1)  # Eq. 25
 
 
 def g(schedule: Schedule, t: Tensor, eta: float) -> Tensor:
+    """The diffusion coefficient."""
     return schedule.s(t) / (eta + 1) * (2 * schedule.sigma(t) * derivative(schedule.sigma, t)).sqrt()  # Eq. 26
 
 
 def derivative(curve: Curve, t: Tensor) -> Tensor:
+    """d curve / dt at each t."""
     return torch.autograd.functional.jvp(curve, t, torch.ones_like(t))[1]

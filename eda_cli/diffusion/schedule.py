@@ -14,6 +14,8 @@ Curve = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Schedule:
+    """σ(t) and s(t)."""
+
     sigma: Curve
     s: Curve = torch.ones_like
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from eda_cli.errors import EdaError
 from eda_cli.io import reading, replace_file, stem_of
@@ -77,7 +76,7 @@ class Derivatives:
         """Give an output the metadata and the tables that its source has or inherits now."""
         scan = absolute(job.source.path)
         prefix, joiner, suffix = stem_of(job.output).rpartition("_")
-        metadata: dict[str, Any] = {"SkullStripped": False}
+        metadata: dict[str, object] = {"SkullStripped": False}
         for path in self._applicable(scan, f"{suffix}.json"):
             metadata |= _read_json(path)
         if targets := metadata.get("IntendedFor"):
@@ -120,10 +119,10 @@ class Derivatives:
         return self._listings[folder]
 
 
-def _read_json(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, object]:
     with reading(path):
         return dict(json.loads(path.read_bytes()))
 
 
-def _encoded(content: dict[str, Any]) -> bytes:
+def _encoded(content: dict[str, object]) -> bytes:
     return (json.dumps(content, indent=2) + "\n").encode()

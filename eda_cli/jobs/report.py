@@ -61,7 +61,8 @@ def _pictures(tiles: list[Tile], pixel_aspect: float) -> Iterator[Picture]:
     for (caption, pixels), side in zip(tiles, chain(PAGE_SIDES, repeat(PAGE_SIDES[-1])), strict=False):
         picture, buffer = Image.fromarray(np.ascontiguousarray(pixels)), io.BytesIO()
         picture.thumbnail((side, side))
-        picture.save(buffer, "JPEG", quality=80, optimize=True)
+        is_enlarged = 2 * max(picture.size) < side  # which would show the blocks
+        picture.save(buffer, "JPEG", quality=95 if is_enlarged else 80, optimize=True)
         yield Picture(caption, buffer.getvalue(), _fitted(pixels.shape, PAGE_SIDES[0], pixel_aspect))
 
 

@@ -32,6 +32,7 @@ def to_tensor(parts: list[np.ndarray], device: torch.device, dtype: torch.dtype)
 
 
 def to_array(tensor: Tensor) -> np.ndarray:
+    """In the tensor's own memory order. A CPU tensor's memory is shared."""
     if not tensor.is_cuda:
         return tensor.cpu().numpy()
     return torch.empty_like(tensor, device="cpu", pin_memory=True).copy_(tensor).numpy()

@@ -15,6 +15,7 @@ CHANNELS_LAST = {2: torch.channels_last, 3: torch.channels_last_3d}
 
 
 def zeroed(layer: nn.Module) -> nn.Module:
+    """The layer, with weights that make it add nothing at first."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)
     return layer
@@ -30,6 +31,8 @@ def interleaved(planes: Sequence[Tensor]) -> Tensor:
 
 
 class ResidualBlock(nn.Module):
+    """Two convolutions, with a gain for each channel that follows σ."""
+
     def __init__(self, dimensions: int, width: int) -> None:
         super().__init__()
         self.first = CONVOLUTIONS[dimensions](width, width, 3, padding=1)
@@ -43,6 +46,8 @@ class ResidualBlock(nn.Module):
 
 
 class AttentionBlock(nn.Module):
+    """Self-attention among all positions."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
@@ -57,6 +62,8 @@ class AttentionBlock(nn.Module):
 
 
 class Level(nn.ModuleList):
+    """The blocks at one resolution."""
+
     def __init__(self, dimensions: int, width: int, depth: int, attention: bool) -> None:
         super().__init__()
         for _ in range(depth):

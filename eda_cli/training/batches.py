@@ -32,6 +32,8 @@ POOLED_BATCHES = 24
 
 @dataclass
 class Batches(Dataset[Tensor]):
+    """The examples of one process, each made from the seed and its own number."""
+
     objective: Objective
     items: tuple[Item, ...]
     model: Model
@@ -79,6 +81,7 @@ def _end_quietly(worker: int) -> None:
 
 @torch.no_grad()
 def validation_batches(objective: Objective, items: tuple[Item, ...], model: Model) -> list[Batch]:
+    """One example each, the same in every run."""
     batches = []
     for number in range(objective.recipe.training.validation_examples):
         rng = np.random.default_rng([VALIDATION_SEED, number])

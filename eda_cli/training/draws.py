@@ -13,18 +13,22 @@ Rng = np.random.Generator
 
 
 def chance(rng: Rng, probability: float) -> bool:
+    """True with this probability."""
     return bool(rng.random() < probability)
 
 
 def log_uniform(rng: Rng, low: float, high: float) -> float:
+    """Uniform in the logarithm, from `low` to `high`."""
     return math.exp(rng.uniform(math.log(low), math.log(high)))
 
 
 def normal(rng: Rng, *shape: int) -> Tensor:
+    """Standard normal float32 values."""
     return torch.randn(shape, generator=torch.Generator().manual_seed(int(rng.integers(2**62))))
 
 
 def uniform(rng: Rng, low: float, high: float, *shape: int) -> Tensor:
+    """float32 values from `low` to `high`."""
     return torch.from_numpy(rng.uniform(low, high, shape)).float()
 
 

@@ -21,6 +21,7 @@ TEMPLATES = jinja2.Environment(
 
 
 def export_model(run: Run, recipe: Recipe, folder: Path, unit: str) -> None:
+    """The averaged weights in float16, with their config, recipe and card."""
     weights = safetensors.torch.save(
         {name: w.half().cpu().contiguous() for name, w in run.average.state_dict().items()}
     )
@@ -37,6 +38,7 @@ def export_model(run: Run, recipe: Recipe, folder: Path, unit: str) -> None:
 
 
 def export_curves(run: Run, folder: Path, unit: str) -> None:
+    """The loss and the validation error by step, as CSV and SVG."""
     errors = dict(reversed(run.validations))  # of two at one step, the one that was measured then
     rows = [f"{step},{loss},{errors.get(step, '')}" for step, loss in enumerate(["", *run.losses])]
     replace_file(folder / "curves.csv", "\n".join(["step,loss,validation_error", *rows, ""]).encode())

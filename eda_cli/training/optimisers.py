@@ -40,6 +40,7 @@ class Muon(torch.optim.Optimizer):
 
 
 def build_optimisers(network: nn.Module, name: str, precision: str) -> list[torch.optim.Optimizer]:
+    """Adam alone, or Muon for the hidden convolutions and Adam for the rest."""
     if name == "adam":
         return [torch.optim.Adam(network.parameters(), betas=(0.9, 0.999))]
     hidden: list[Tensor] = []

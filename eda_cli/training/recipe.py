@@ -18,6 +18,8 @@ TYPES: dict[Any, str] = {int: "a whole number", float: "a number", str: "text", 
 
 @dataclass(frozen=True)
 class TrainingSettings:
+    """A recipe's [training] table."""
+
     loss: str
     steps: int = 2000
     batch: int = 4
@@ -44,6 +46,8 @@ class TrainingSettings:
 
 @dataclass(frozen=True)
 class Recipe:
+    """Its tables; the network and the objective check their own."""
+
     task: str
     sampler_steps: int
     network: dict[str, Any]
