@@ -6,7 +6,7 @@ from eda_cli.io.guards import exists_already, reading, unwritable_part
 from eda_cli.io.images import check_writable, holds_photo, read_image, read_photo, only_source, shape_of, write_image, write_photo
 from eda_cli.io.kinds import is_guess
 from eda_cli.io.masks import read_mask, read_photo_mask, structure_file_at, structures_at
-from eda_cli.io.metadata import metadata_of
+from eda_cli.io.metadata import metadata_files, metadata_of
 from eda_cli.io.output import check_can_write, replace_file
 from eda_cli.io.records import (
     VOXELS_KEY,
@@ -51,6 +51,7 @@ __all__ = [
     "holds_photo",
     "is_guess",
     "is_occupied",
+    "metadata_files",
     "metadata_of",
     "only_source",
     "output_name",

@@ -1,6 +1,5 @@
 """Reading and writing an image, whatever its format, and refusing early what cannot be written."""
 
-import math
 import os
 from dataclasses import replace
 from pathlib import Path

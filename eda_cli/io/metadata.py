@@ -26,16 +26,19 @@ def metadata_of(path: Path) -> dict[str, object]:
     return metadata
 
 
-def metadata_files(path: Path) -> list[Path]:
-    """The JSON files that apply to a scan, the most specific last."""
+def metadata_files(path: Path, ending: str | None = None) -> list[Path]:
+    """The JSON files that apply to a scan, the most specific last; or those with a BIDS `ending`, such as dwi.bval."""
     if format_of(path) is None:
         return []
     *entities, suffix = stem_of(path).split("_")
+    ending = ending or f"{suffix}.json"
     folders = _up_to_dataset(path) if path.name.startswith("sub-") and len(entities) <= _MOST_ENTITIES else []
     # Names are tried rather than folders listed, since the root lists every subject.
     counts = range(len(entities) + 1) if folders else ()
-    names = ["_".join([*some, suffix]) + ".json" for count in counts for some in combinations(entities, count)]
-    candidates = [folder / name for folder in folders for name in names] or [path.with_name(stem_of(path) + ".json")]
+    names = ["_".join([*some, ending]) for count in counts for some in combinations(entities, count)]
+    candidates = [folder / name for folder in folders for name in names] or [
+        path.with_name("_".join([*entities, ending]))
+    ]
     return [file for file in candidates if os.path.lexists(file) and not file.is_dir()]
 
 

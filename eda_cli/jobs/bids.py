@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from eda_cli.errors import EdaError
-from eda_cli.io import reading, replace_file, stem_of
+from eda_cli.io import metadata_files, metadata_of, reading, replace_file, stem_of
 from eda_cli.io.guards import writing
 from eda_cli.jobs.job import Job, absolute
 from eda_cli.tasks.task import Task
@@ -41,9 +41,7 @@ class Derivatives:
     """The folder that takes a dataset's results."""
 
     task: Task
-    dataset: Path
     folder: Path
-    _listings: dict[Path, list[Path]] = field(default_factory=dict, init=False, repr=False)
 
     def check(self) -> None:
         path = self.folder / DESCRIPTION
@@ -61,7 +59,7 @@ class Derivatives:
         return relative.with_name(f"{entities}{joiner}{self.task.bids_label}_{ending}")
 
     def _describe(self) -> None:
-        description = {
+        description: dict[str, object] = {
             "Name": f"eda {self.task.name}",
             "BIDSVersion": "1.10.0",
             "DatasetType": "derivative",
@@ -76,14 +74,12 @@ class Derivatives:
         """Give an output the metadata and the tables that its source has or inherits now."""
         scan = absolute(job.source.path)
         prefix, joiner, suffix = stem_of(job.output).rpartition("_")
-        metadata: dict[str, object] = {"SkullStripped": False}
-        for path in self._applicable(scan, f"{suffix}.json"):
-            metadata |= _read_json(path)
+        metadata = {"SkullStripped": False, **metadata_of(scan)}
         if targets := metadata.get("IntendedFor"):
             metadata["IntendedFor"] = self._retargeted(targets)
         contents = {f"{suffix}.json": _encoded(metadata)}
         for ending in TABLES.get(suffix, ()):
-            for path in self._applicable(scan, ending):
+            for path in metadata_files(scan, ending):
                 with reading(path):
                     contents[ending] = path.read_bytes()
         self._describe()
@@ -100,23 +96,6 @@ class Derivatives:
         if isinstance(targets, list):
             return [self._retargeted(target) for target in targets]
         return self.renamed(Path(targets)).as_posix() if isinstance(targets, str) else targets
-
-    def _applicable(self, scan: Path, ending: str) -> list[Path]:
-        """The inheritance principle: from the root down, the files whose entities the scan has."""
-        entities = set(stem_of(scan).split("_")[:-1])
-        return [
-            path
-            for folder in reversed(scan.parents)
-            if folder.is_relative_to(self.dataset)
-            for path in self._files_in(folder)
-            if (parts := path.name.split("_"))[-1] == ending and set(parts[:-1]) <= entities
-        ]
-
-    def _files_in(self, folder: Path) -> list[Path]:
-        """Kept, since the root lists every subject. The most specific name comes last."""
-        if folder not in self._listings:
-            self._listings[folder] = sorted(folder.glob("*.*"), key=lambda path: len(path.name))
-        return self._listings[folder]
 
 
 def _read_json(path: Path) -> dict[str, object]:

@@ -43,7 +43,7 @@ def plan_paths(request: Request, paths: Sequence[Path], output: Path) -> Plan:
     if is_file or (is_alone and not dataset and _goes_straight_in(sources[0], paths, found)):
         plan.jobs = [_single_job(request, source, output) for source in sources]
     else:
-        derivatives = bids.Derivatives(request.task, dataset, output) if dataset else None
+        derivatives = bids.Derivatives(request.task, output) if dataset else None
         if derivatives:
             derivatives.check()
         jobs = _mirrored(request, found, root, output, derivatives)

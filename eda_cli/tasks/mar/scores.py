@@ -13,8 +13,8 @@ from eda_cli.tasks.mar.detection import METAL_HU
 from eda_cli.tasks.mar.nmar import Trace, nmar
 from eda_cli.tasks.mar.physics.cases import metal_case, pelvis_slice
 from eda_cli.tasks.mar.restore import reduce_metal
-from eda_cli.tasks.mar.slices import AIR_HU, as_slices, check_is_hu, gather, in_batches, outside_view
 from eda_cli.tasks.mar.review import view
+from eda_cli.tasks.mar.slices import AIR_HU, as_slices, check_is_hu, gather, in_batches, outside_view
 from eda_cli.tasks.scores import (
     Scores,
     Shown,
@@ -73,8 +73,6 @@ def _peer(slices: np.ndarray, metal: np.ndarray) -> np.ndarray:
     for indices, planes in in_batches(slices, np.flatnonzero(metal.any((1, 2))), CPU, work):
         result[indices] = planes
     return result
-
-
 
 
 def demo(rng: np.random.Generator, model: Model) -> Shown:
