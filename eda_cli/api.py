@@ -63,7 +63,9 @@ def bfc(
             result = sharing.correct(image, model, inside, other, "field_from", index)
         else:
             result = sharing.apply_field(image, other, "apply_field")
-    return BiasCorrection(result.voxels.reshape(shape), result.field.reshape(shape[:3]))
+    return BiasCorrection(
+        result.voxels.reshape(shape), result.field.reshape(shape[:3]), result.foreground.reshape(shape[:3])
+    )
 
 
 def mar(

@@ -3,7 +3,16 @@
 from eda_cli.io.discovery import Survey, cases_in, find_group, find_sources, group_slices, survey
 from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by, format_of, output_name, stem_of
 from eda_cli.io.guards import exists_already, reading, unwritable_part
-from eda_cli.io.images import check_writable, holds_photo, read_image, read_photo, only_source, shape_of, write_image, write_photo
+from eda_cli.io.images import (
+    check_writable,
+    holds_photo,
+    only_source,
+    read_image,
+    read_photo,
+    shape_of,
+    write_image,
+    write_photo,
+)
 from eda_cli.io.kinds import is_guess
 from eda_cli.io.masks import read_mask, read_photo_mask, structure_file_at, structures_at
 from eda_cli.io.metadata import metadata_files, metadata_of

@@ -133,3 +133,8 @@ def _surrounds_metal(values: np.ndarray, dark: float) -> bool:
 
 def _share(values: np.ndarray, low: float, high: float) -> float:
     return int(np.count_nonzero((values > low) & (values < high))) / max(values.size, 1)
+
+
+def positive(voxels: np.ndarray) -> np.ndarray:
+    """A float32 copy, with zero for what is negative or not finite."""
+    return np.nan_to_num(voxels.astype(np.float32), copy=False, posinf=0).clip(min=0)

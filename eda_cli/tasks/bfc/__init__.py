@@ -44,7 +44,10 @@ class BiasTask(Task["Image"]):
         FileOption(FIELD_FROM, "--field-from", "Fit the field to this scan in the same space.", is_scan=True),
         FileOption(APPLY_FIELD, "--apply-field", "Divide by this saved field, resampled if need be."),
     )
-    side_outputs = (FileOption(FIELD, "--field", "Also write the field: to this file, or into this folder."),)
+    side_outputs = (
+        FileOption(FIELD, "--field", "Also write the field: to this file, or into this folder."),
+        FileOption(MASK, "--save-mask", "Also write the foreground that was used."),
+    )
     flags = MappingProxyType({"strong_field": "The field is very strong."})
     effects = (*FIELD_KINDS, "labels", "lesion", "thick-slices", "single-slice", "partial-view", "no-noise")
     peer = "N4"
@@ -98,7 +101,7 @@ class BiasTask(Task["Image"]):
     def view(self, inputs: Inputs[Image], restored: Restored) -> View:
         from eda_cli.tasks.bfc.review import view
 
-        return view(inputs.before, restored.values, inputs.mask)
+        return view(inputs.before, restored.values, restored.sides.get(MASK, inputs.mask))
 
     def demo(self, rng: np.random.Generator, settings: Settings) -> Shown:
         from eda_cli.tasks.bfc.scores import demo

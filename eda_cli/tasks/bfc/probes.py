@@ -14,7 +14,7 @@ from eda_cli.tasks.bfc.restore import correct_bias
 from eda_cli.tasks.bfc.scores import n4
 from eda_cli.tasks.bfc.sharing import volume_to_fit
 from eda_cli.tasks.scores import Scores
-from eda_cli.tasks.values import check_values_suit
+from eda_cli.tasks.values import check_values_suit, positive
 
 MASS_RADIUS_MM, MASS_EDGE_MM, MASS_GAIN = 20, 4, 1.5
 CORE_MM, RING_MM = 16, (30, 60)
@@ -26,7 +26,7 @@ N4_LEVELS = {"N4 stiff": 3, "N4 loose": 4}
 def probe(scan: Image, model: Model[BiasNetwork], with_peer: bool) -> dict[str, Scores]:
     """By method: what is left of the coil, and how much of the mass's contrast went into the field, in per cent."""
     check_values_suit("MR", scan)
-    volume = np.nan_to_num(volume_at(scan.voxels, volume_to_fit(scan)).astype(np.float32), posinf=0).clip(min=0)
+    volume = positive(volume_at(scan.voxels, volume_to_fit(scan)))
     scan = Image(volume, scan.affine)
     smooth = ndimage.gaussian_filter(volume, min(scan.spacing) / np.array(scan.spacing))
     body = (smooth > BODY * np.square(smooth, dtype=np.float64).sum() / smooth.sum(dtype=np.float64)) & (volume > 0)

@@ -40,7 +40,7 @@ class BiasCorrection:
     """float32, shaped like the input."""
     field: np.ndarray
     """float32, one volume: input = voxels × field."""
-    foreground: np.ndarray | None = None
+    foreground: np.ndarray
     """bool, shaped like the field: the voxels whose mean was kept."""
 
 

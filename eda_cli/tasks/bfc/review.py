@@ -5,6 +5,7 @@ import numpy as np
 from eda_cli.image import Image, first_volume
 from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, grey, most_changed, plane_of
 from eda_cli.tasks.task import Assessment
+from eda_cli.tasks.values import positive
 
 SAMPLE_SIDE = 32
 BODY = 0.15  # of white, which is the 99th percentile
@@ -14,7 +15,7 @@ STRONG_PCT = 50
 def assess(image: Image, field: np.ndarray) -> Assessment:
     """The field over the body. Its roughness is what no quadratic surface explains."""
     sparse = tuple(slice(None, None, 1 + side // SAMPLE_SIDE) for side in field.shape)
-    values = _positive(first_volume(image.voxels)[sparse] / field[sparse])
+    values = positive(first_volume(image.voxels)[sparse] / field[sparse])
     body = values >= BODY * _white(values) * values.any()
     gains, points = np.log(field[sparse][body], dtype=np.float64), np.argwhere(body).T / SAMPLE_SIDE
     terms = np.stack(
@@ -36,7 +37,7 @@ def view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
     plane = plane_of(image)
     before, after = (plane.view(first_volume(voxels)) for voxels in (image.voxels, after))
     sparse = np.s_[:, :: 1 + before.shape[1] // 64, :: 1 + before.shape[2] // 64]
-    white = _white(values := _positive(after[sparse]))
+    white = _white(values := positive(after[sparse]))
     gains = np.abs(np.nan_to_num(_log_ratio(before[sparse], after[sparse]), posinf=0, neginf=0)) * (
         values > BODY * white
     )
@@ -53,10 +54,6 @@ def view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
         return Cut(f"slice {index + 1} of {len(before)}", tiles)
 
     return View(list(map(shown, most_changed(gains.sum((1, 2))))), aspect(plane, image))
-
-
-def _positive(voxels: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(voxels.astype(np.float32), posinf=0).clip(min=0)
 
 
 def _white(values: np.ndarray) -> float:

@@ -12,8 +12,8 @@ from eda_cli.settings import Settings
 from eda_cli.tasks.bfc import APPLY_FIELD, FIELD
 from eda_cli.tasks.bfc.network import BiasNetwork
 from eda_cli.tasks.bfc.restore import BiasCorrection, correct_bias
-from eda_cli.tasks.task import Inputs, Restored
-from eda_cli.tasks.values import check_values_suit, lattice
+from eda_cli.tasks.task import MASK, Inputs, Restored
+from eda_cli.tasks.values import check_values_suit, lattice, positive
 
 KINDS = ("m0", "in-phase", "water", "control", None, "label", "opposed-phase", "fat")
 """From the kind of volume in which most of the body has most signal."""
@@ -46,7 +46,7 @@ def restore(inputs: Inputs[Image], model: Model[BiasNetwork], settings: Settings
             notes.append(f"It shares the bias field of {name}.")
     if is_padding is not None:
         np.copyto(result.voxels, inputs.before.voxels, where=is_padding)
-    return Restored(result.voxels, {FIELD: result.field}, tuple(notes), recorded)
+    return Restored(result.voxels, {FIELD: result.field, MASK: result.foreground}, tuple(notes), recorded)
 
 
 def check_guide(guide: Image, name: str, settings: Settings) -> None:
@@ -69,7 +69,7 @@ def correct(
     # On the guide's own grid, so that all who share the field get the very one that the guide gets.
     volume = Image(volume_at(guide.voxels, index), guide.affine)
     fit = correct_bias(volume, model, None if mask is None else _resampled(Image(mask, image.affine), guide))
-    return _divided(image, _resampled(replace(volume, voxels=fit.field), image))
+    return _divided(image, *(_resampled(replace(volume, voxels=each), image) for each in (fit.field, fit.foreground)))
 
 
 def apply_field(image: Image, field: Image, name: str) -> BiasCorrection:
@@ -81,7 +81,7 @@ def apply_field(image: Image, field: Image, name: str) -> BiasCorrection:
             "give what --field wrote, or take the field of a scan with --field-from"
         )
     _check_covers(field, name, image)
-    return _divided(image, _resampled(Image(gain, field.affine), image))
+    return _divided(image, _resampled(Image(gain, field.affine), image), _body(positive(first_volume(image.voxels))))
 
 
 def volume_to_fit(image: Image) -> int:
@@ -103,16 +103,16 @@ def volume_to_fit(image: Image) -> int:
 
 
 def _sample(volume: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(lattice(volume).astype(np.float32), posinf=0).clip(min=0)
+    return positive(lattice(volume))
 
 
 def _body(sample: np.ndarray) -> np.ndarray:
     return sample > BODY * np.square(sample, dtype=np.float64).sum() / (sample.sum(dtype=np.float64) or 1)
 
 
-def _divided(image: Image, field: np.ndarray) -> BiasCorrection:
+def _divided(image: Image, field: np.ndarray, foreground: np.ndarray) -> BiasCorrection:
     divisor = field if image.voxels.ndim == 3 else field[..., None]
-    return BiasCorrection(np.divide(image.voxels, divisor, dtype=np.float32), field)
+    return BiasCorrection(np.divide(image.voxels, divisor, dtype=np.float32), field, foreground)
 
 
 def _roughness(gain: np.ndarray) -> float:

@@ -14,7 +14,7 @@ SCAN = biased_head()[0]
 
 def test_doing_nothing_keeps_the_mass_and_flattening_all_loses_it(monkeypatch):
     flat = np.ones_like(SCAN)
-    monkeypatch.setattr(probes, "correct_bias", lambda image, model: BiasCorrection(flat, image.voxels))
+    monkeypatch.setattr(probes, "correct_bias", lambda image, model: BiasCorrection(flat, image.voxels, flat > 0))
     scores = probes.probe(Image(SCAN, np.diag([3.0, 3, 3, 1])), None, with_peer=False)
     assert scores["input"]["mass_lost_pct"] == pytest.approx(0, abs=0.01)
     assert scores["input"]["coil_error_pct"] > 30

@@ -119,3 +119,19 @@ def test_a_field_that_cannot_be_right_is_refused(eda, call, cause):
 def test_another_task_takes_no_field(tmp_path):
     with pytest.raises(EdaError, match="mar does not take field_from"):
         eda_cli.restore_file("mar", tmp_path, tmp_path / "out", field_from=tmp_path)
+
+
+def test_the_saved_mask_is_the_foreground_whose_mean_is_kept(eda):
+    save(Path("scan.nii"), SCAN), save(Path("series.nii"), np.stack([SCAN, OTHER], 3))
+    assert (
+        eda("bfc", "scan.nii", "series.nii", "-o", "out", "--save-mask", "side", "--field", "side", *ONE_STEP).status
+        == 0
+    )
+    used = load("side/scan_mask.nii.gz") > 0
+    assert (used & BODY).sum() > 0.7 * (used | BODY).sum()
+    assert load("out/scan.nii")[used].mean() == pytest.approx(SCAN[used].mean(), rel=1e-4)
+    assert np.array_equal(load("side/series_mask.nii.gz"), used)
+    eda_cli.restore_file(
+        "bfc", "scan.nii", "b.nii", mask=save(Path("m.nii"), BODY), save_mask="used.nii", settings=QUICK
+    )
+    assert np.array_equal(load("used.nii"), BODY)
