@@ -21,7 +21,7 @@ class FileHeader(Protocol):
         """What the image was read from."""
 
 
-VolumeKind = Literal["water", "fat", "in-phase", "opposed-phase", "m0", "control", "label"]
+VolumeKind = Literal["water", "fat", "in-phase", "opposed-phase", "m0", "control", "label", "deltam", "cbf"]
 """A Dixon image, or a part of an arterial spin labelling series."""
 
 

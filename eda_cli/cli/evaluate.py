@@ -6,7 +6,7 @@ import math
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -15,6 +15,9 @@ from eda_cli.cli.options import Device, Roi, TaskName, Threads
 from eda_cli.errors import EdaError
 from eda_cli.settings import DEFAULTS, Settings
 from eda_cli.tasks import task_named
+
+if TYPE_CHECKING:
+    from eda_cli.jobs.job import Outcome
 
 Rows = list[dict[str, Any]]
 
@@ -40,21 +43,24 @@ def evaluate(
     peer: Annotated[bool, Option("--peer", help="Also run the usual method, such as N4, on the input.")] = False,
     format: Format = Format.table,
     model: Annotated[Path | None, Option(metavar="DIR", help="The model to probe.")] = DEFAULTS.model,
+    force: Annotated[bool, Option("--force", help="Also probe what looks like another kind of image.")] = False,
     device: Device = DEFAULTS.device,
     threads: Threads = DEFAULTS.threads,
-) -> None:
+) -> int:
     """Score results against a truth, or probe a model on your own scans."""
     from eda_cli.jobs import evaluation
 
-    settings = Settings(model=model, device=device, threads=threads)
+    def leave_out(outcome: "Outcome") -> None:
+        say(f"{outcome.status}: {outcome.label} ({outcome.message})")
+        statuses.add(outcome.status)
+
+    settings, statuses = Settings(model=model, device=device, threads=threads, force=force), set[str]()
     if probe and (truth or labels or input or mask or roi):
         raise EdaError("--probe makes its own cases; leave out --truth, --labels, --input, --mask and --roi")
     if probe:
-        scored = evaluation.probe(
-            task_named(task), result, settings, peer, lambda at, why: say(f"skipped: {at} ({why})")
-        )
+        scored = evaluation.probe(task_named(task), result, settings, peer, leave_out)
     elif settings != DEFAULTS:
-        raise EdaError("only --probe runs a model; leave out --model, --device and --threads")
+        raise EdaError("only --probe runs a model; leave out --model, --force, --device and --threads")
     else:
         scored = evaluation.evaluate(
             evaluation.Comparison(
@@ -64,6 +70,7 @@ def evaluate(
     rows: Rows = [{"case": case, "method": method, **scores} for case, method, scores in scored]
     columns = list(dict.fromkeys(name for row in rows for name in row))
     {Format.table: _print_table, Format.csv: _print_csv, Format.json: _print_json}[format](rows, columns)
+    return int("failed" in statuses)
 
 
 def _print_table(rows: Rows, columns: list[str]) -> None:

@@ -51,6 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("-x", "--mask-image", help="Fit the field here only.")
     parser.add_argument("-w", "--weight-image", help="Fit the field only where this is above half of its peak.")
     parser.add_argument("-v", "--verbose", nargs="?", const="1", default="0")
+    parser.add_argument("--force", action="store_true", help="Also correct what looks like no MR magnitude image.")
     parser.add_argument("--version", action="version", version=f"eda-n4 {__version__}")
     for short, long in TUNING.items():
         parser.add_argument(short, long, dest=long, nargs="?", const="1", metavar="VALUE", help="Ignored.")
@@ -80,7 +81,8 @@ def _translated(options: argparse.Namespace, scratch: Path) -> list[str]:
     shape = io.shape_of(source)
     if sum(side > 1 for side in shape) > (options.image_dimensionality or 4):
         raise EdaError(f"{scan} has the size {shape}, but -d is {options.image_dimensionality}; correct or drop -d")
-    if output.exists() and output.samefile(scan):  # N4 corrects in place, and `eda` never replaces what it reads
+    # N4 corrects in place, and `eda` never replaces what it reads.
+    if output.exists() and any(map(output.samefile, source.files)):
         for file in source.files:
             shutil.copy(file, scratch)
         scan = scratch / scan.name
@@ -91,7 +93,8 @@ def _translated(options: argparse.Namespace, scratch: Path) -> list[str]:
         *(f"--field={field}" for field in names[1:]),
         *[f"--mask={mask}"] * (mask is not None),
         *[f"--threads={threads}"] * (threads.isdecimal() and int(threads) > 0),
-        *["--force"] * bool(source.unsuitable),  # pipelines give N4 a field map's magnitude, and can add no option
+        f"--field-from={scan}",  # as with N4, no neighbour of the input has a say
+        *["--force"] * bool(options.force or source.unsuitable),  # pipelines give N4 a field map's magnitude
         *("--", str(scan)),
     ]
 
@@ -104,6 +107,8 @@ def _combined_mask(options: argparse.Namespace, scratch: Path) -> Path:
     from eda_cli.image import Image
 
     weights = io.read_image(io.only_source(as_path(options.weight_image)))
+    if weights.voxels.ndim > 3:
+        raise EdaError(f"the weights {options.weight_image} have {weights.voxels.shape[3]} volumes; give one")
     inside = weights.voxels > np.nanmax(weights.voxels) / 2
     if options.mask_image is not None:
         inside &= io.read_mask(as_path(options.mask_image), weights)

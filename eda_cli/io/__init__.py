@@ -5,6 +5,7 @@ from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by,
 from eda_cli.io.guards import exists_already, reading, unwritable_part
 from eda_cli.io.images import (
     check_writable,
+    grid_of,
     holds_photo,
     only_source,
     read_image,
@@ -52,6 +53,7 @@ __all__ = [
     "find_record",
     "find_sources",
     "format_of",
+    "grid_of",
     "group_slices",
     "hash_file",
     "hash_files",

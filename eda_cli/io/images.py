@@ -1,5 +1,6 @@
 """Reading and writing an image, whatever its format, and refusing early what cannot be written."""
 
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from eda_cli.image import Image, Photo
 from eda_cli.io.discovery import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by, format_of, rival_headers, scan_module
 from eda_cli.io.guards import damaged, reading, unwritable_part, writing
+from eda_cli.io.metadata import volumes_beside
 from eda_cli.io.output import publishing
 from eda_cli.io.records import output_files, sidecar_of
 from eda_cli.io.source import Header, Source
@@ -37,7 +39,7 @@ def read_image(source: Source, *, window: tuple[float, float] | None = None) -> 
             image = scan_module(source.format).read(source)
     if not is_invertible(image.affine):
         raise damaged(source.path, "its voxel sizes or directions are zero or not finite")
-    return image
+    return replace(image, volumes=image.volumes or volumes_beside(source.path, math.prod(image.voxels.shape[3:])))
 
 
 def read_photo(source: Source) -> Photo:
@@ -80,6 +82,14 @@ def shape_of(source: Source) -> tuple[int, ...]:
         raise EdaError(source.problem)
     with reading(source.path):
         return tuple(map(int, scan_module(source.format).shape(source)))
+
+
+def grid_of(source: Source) -> tuple[float, ...]:
+    """Equal for NIfTI files whose voxels lie in the same places. From the header alone."""
+    from eda_cli.io import nifti
+
+    with reading(source.path):
+        return *shape_of(source)[:3], *nifti.affine(source).round(2).flat
 
 
 def check_writable(like: Source, destination: Path, dtype: str | None) -> None:

@@ -2,14 +2,23 @@
 
 import json
 import os
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
 from eda_cli.errors import EdaError
+from eda_cli.image import Volume, VolumeKind
 from eda_cli.io.formats import format_of, stem_of
 from eda_cli.io.guards import last_line, reading
 
 _MOST_ENTITIES = 12
+_ASL_KINDS: dict[str, VolumeKind] = {
+    "m0scan": "m0",
+    "control": "control",
+    "label": "label",
+    "deltam": "deltam",
+    "cbf": "cbf",
+}
 
 
 def metadata_of(path: Path) -> dict[str, object]:
@@ -40,6 +49,21 @@ def metadata_files(path: Path, ending: str | None = None) -> list[Path]:
         path.with_name("_".join([*entities, ending]))
     ]
     return [file for file in candidates if os.path.lexists(file) and not file.is_dir()]
+
+
+def volumes_beside(path: Path, count: int) -> tuple[Volume, ...]:
+    """What a scan's .bval file or aslcontext.tsv says of its volumes; empty unless it describes all `count`."""
+    suffix = stem_of(path).rpartition("_")[2]
+    volumes = []
+    for file in metadata_files(path, "aslcontext.tsv" if suffix == "asl" else f"{suffix}.bval")[-1:]:
+        with reading(file):
+            words = file.read_text("utf-8-sig", "replace").split()
+        with suppress(ValueError):
+            if suffix == "asl":
+                volumes = [Volume(kind=_ASL_KINDS.get(word)) for word in words[1:]]
+            else:
+                volumes = [Volume(b_value=float(word)) for word in words]
+    return tuple(volumes) if len(volumes) == count else ()
 
 
 def _up_to_dataset(scan: Path) -> list[Path]:

@@ -42,6 +42,11 @@ def shape(source: Source) -> tuple[int, ...]:
     return tuple(_load(source).shape)
 
 
+def affine(source: Source) -> np.ndarray:
+    """Voxel index to the file's own units of length, from the header alone."""
+    return np.asarray(_load(source).affine)
+
+
 def embedded_record(source: Source) -> Record | None:
     """The record inside the file, where eda put one."""
     return next(filter(None, map(_record_in, getattr(_load(source).header, "extensions", ()))), None)

@@ -11,7 +11,7 @@ from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.geometry import aligned
 from eda_cli.image import Image, Photo, first_volume
 from eda_cli.io import cases_in
-from eda_cli.jobs.job import Request, relative
+from eda_cli.jobs.job import Outcome, Request, Status, outcome_of, relative
 from eda_cli.jobs.selection import select, suitable_at
 from eda_cli.settings import Settings
 from eda_cli.tasks.scores import Scores
@@ -62,27 +62,32 @@ def evaluate(comparison: Comparison) -> list[Row]:
 
 
 def probe(
-    task: Task, path: Path, settings: Settings, with_peer: bool, skipping: Callable[[Path, str], None]
+    task: Task, path: Path, settings: Settings, with_peer: bool, leaving_out: Callable[[Outcome], None]
 ) -> list[Row]:
-    """A row for each scan under `path` and each method, and then their means and their worst."""
+    """A row for each scan under `path` and each method, and then their means and their worst.
+
+    A scan that is skipped or fails is passed to `leaving_out`, and does not stop the others.
+    """
     if not task.has_probes:
         raise EdaError(f"{task.name} has no probes; give --truth")
     request, sources, rows = Request(task, settings), io.find_sources(path), []
     suitable = suitable_at(request, path, sources)
     for source, reason in select(request, sources, path.is_file()).skipped:
-        skipping(source.path, reason)
+        leaving_out(outcome_of(source, None, "skipped", reason))
     with task.running(settings) as model:
         for source in suitable:
             place = source.path.parent if source.path.is_file() else source.path
             name = (relative(place, path) / source.name).as_posix() if path.is_dir() else source.name
             try:
-                rows += [(name, *row) for row in task.probe(io.read_image(source), model, with_peer).items()]
+                task.check_values(scan := io.read_image(source), settings)
+                rows += [(name, *row) for row in task.probe(scan, model, with_peer).items()]
             except EdaError as error:
-                if len(suitable) == 1 or not isinstance(error, UnsuitableError):
+                if len(suitable) == 1:
                     raise EdaError(f"cannot probe {source.path}: {error}") from error
-                skipping(source.path, str(error))
+                status: Status = "skipped" if isinstance(error, UnsuitableError) else "failed"
+                leaving_out(outcome_of(source, None, status, str(error)))
     if not rows:
-        raise EdaError(f"nothing in {path} suits {task.name}; `eda info` lists what is there")
+        raise EdaError(f"nothing in {path} could be probed; `eda info` lists what is there")
     return rows + _summary(rows, "mean", np.mean) + _summary(rows, "worst", max)
 
 

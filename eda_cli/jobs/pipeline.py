@@ -236,8 +236,14 @@ def _read_inputs(job: Job, settings: Settings) -> Inputs:
         return Inputs(photo, mask)
     image = io.read_image(job.source, window=settings.window)
     job.task.check_values(image, settings)
-    mask = io.read_mask(mask_path, image, job.roi or settings.roi) if mask_path else None
-    return Inputs(image, mask, (job.companion, io.read_image(job.companion.source)) if job.companion else None)
+    companion = (job.companion, io.read_image(job.companion.source)) if job.companion else None
+    if mask_path is None:
+        return Inputs(image, None, companion)
+    roi = job.roi or settings.roi
+    if companion:  # which is where the mask is used, so that scans on several grids can share one
+        with suppress(EdaError):
+            return Inputs(image, None, companion, io.read_mask(mask_path, companion[1], roi))
+    return Inputs(image, io.read_mask(mask_path, image, roi), companion)
 
 
 def _read_result(job: Job, settings: Settings) -> np.ndarray:

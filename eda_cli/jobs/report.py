@@ -111,7 +111,8 @@ def write_report(report: Path, task: Task, model: str, outcomes: list[Outcome]) 
         for (picture,) in (tiles for outcome in outcomes for tiles in (outcome.preview or {}).values()):
             replace_file(report, picture.data)
         return
-    usual = _usual_range([next(iter(outcome.figures.values())) for outcome in outcomes if outcome.figures])
+    # Without the flagged results: where most scans have no metal, all that have would stand out.
+    usual = _usual_range([next(iter(each.figures.values())) for each in outcomes if each.figures and not each.flags])
     entries = [_entry(outcome, task, usual) for outcome in outcomes]
     entries.sort(key=lambda entry: (GROUPS.index(entry.group), entry.outcome.label))
     _fit_into_page(entries)

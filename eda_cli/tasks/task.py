@@ -72,6 +72,8 @@ class Inputs(NamedTuple, Generic[Subject]):
     mask: np.ndarray | None = None
     """Boolean: on a scan's 3-D grid, or (row, column) of any size for a photo."""
     companion: tuple[Companion, Image] | None = None
+    companion_mask: np.ndarray | None = None
+    """In place of `mask`, where the mask fits the companion's grid."""
 
 
 class Restored(NamedTuple):

@@ -18,7 +18,7 @@ HALF = BODY & (np.arange(SCAN.shape[2]) > 20)
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     weights = np.where(np.arange(SCAN.shape[2]) > 20, 0.4, 0.05) * np.ones_like(SCAN)
-    for name, voxels in (("scan", SCAN), ("body", BODY), ("weights", weights)):
+    for name, voxels in (("scan", SCAN), ("body", BODY), ("weights", weights), ("two", np.stack([weights] * 2, 3))):
         save(Path(f"{name}.nii"), voxels, AFFINE)
 
 
@@ -70,6 +70,20 @@ def test_it_corrects_in_place_whatever_the_name(name):
     assert np.array_equal(load(name), eda_cli.bfc(SCAN, AFFINE).voxels)
 
 
+def test_only_the_named_image_gives_the_field():
+    save(Path("gre_e1.nii"), 0 * SCAN, AFFINE), save(Path("gre_e2.nii"), SCAN, AFFINE)
+    assert n4.main(["-i", "gre_e2.nii", "-o", "out.nii"]) == 0
+    assert np.array_equal(load("out.nii"), eda_cli.bfc(SCAN, AFFINE).voxels)
+
+
+def test_it_takes_the_force_that_a_refusal_offers_and_corrects_a_pair_in_place(capsys):
+    signed = SCAN - 2 * SCAN.mean()
+    save(Path("pair.img"), signed, AFFINE)
+    call = ["-i", "pair.hdr", "-o", "pair.img"]
+    assert (n4.main(call), "--force" in capsys.readouterr().err, n4.main([*call, "--force"])) == (2, True, 0)
+    assert not np.array_equal(load("pair.img"), signed)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
@@ -77,6 +91,7 @@ def test_it_corrects_in_place_whatever_the_name(name):
         (["-i", "scan.nii", "-o", "out"], "the output is"),
         (["-i", "absent.nii", "-o", "out.nii"], "absent.nii"),
         (["-i", "scan.nii", "-x", "", "-o", "out.nii"], "is empty"),
+        (["-i", "scan.nii", "-x", "body.nii", "-w", "two.nii", "-o", "out.nii"], "have 2 volumes"),
     ],
 )
 def test_a_wrong_call_names_its_cause(capsys, call, cause):

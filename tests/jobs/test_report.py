@@ -86,6 +86,16 @@ def test_an_outlier_is_unusual_and_keeps_its_slices_in_a_crowded_page(tmp_path, 
     assert [article.count("<img") for article in page.split("<article")[1:]] == [4] + [1] * 8
 
 
+def test_scans_with_metal_are_usual_where_most_have_none(tmp_path):
+    preview, amounts = {"": [Picture("", b"", (1, 1))]}, [0] * 20 + [10, 11, 9] * 3
+    outcomes = [
+        Outcome(Path("s"), None, "done", figures={"x": x}, flags=["unchanged"] * (x == 0), preview=preview)
+        for x in amounts
+    ]
+    write_report(tmp_path / "r.html", TASKS["mar"], "m", outcomes)
+    assert (tmp_path / "r.html").read_text().count('<article class="usual"') == 9
+
+
 def test_a_picture_for_one_image_never_replaces_a_users_file(eda):
     for name in ("photo.png", "holiday.png"):
         Image.fromarray(shadowed_paving()[0]).save(name)

@@ -6,7 +6,7 @@ A set is found from its folder, never from a call's inputs, so no batch can chan
 import os
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -17,10 +17,11 @@ from eda_cli.tasks.bfc import APPLY_FIELD, FIELD_FROM, check_one_way_to_the_fiel
 from eda_cli.tasks.task import Companion
 
 VARYING = re.compile(r"_(echo|flip|inv|mt)-([A-Za-z0-9]+)")
-WEIGHTING = re.compile(r"(?<=_acq-)([A-Za-z0-9]*?)(MT[Oo]ff|PDw?|T1w?|MT[Oo]n|MTw?)(?=[A-Z0-9_])")
+WEIGHTING = re.compile(r"(?<=_acq-)([A-Za-z0-9]*?)((?i:MToff|PDw?|T1w?|MTon|MTw?))(?=[A-Z0-9_])")
 WEIGHTED_SUFFIXES = ("_MPM", "_MTS", "_MTR")
 """Their members may also differ in the weighting that `acq` names."""
-ECHO_POSTFIX = re.compile(r"_e(\d+)(?=[a-z]?$)")
+ECHO_POSTFIX = re.compile(r"_e(\d+)(?=[a-z]?$|_(?:Eq_|Crop_|[it]\d))")
+TIME_POSTFIX = re.compile(r"_t\d+(?=[a-z]?$)")
 DIXON = {"IN_PHASE": 0, "IP": 0, "WATER": 1, "W": 1, "OUT_OF_PHASE": 2, "OPP_PHASE": 2, "OUT_PHASE": 2, "OP": 2}
 DIXON |= {"FAT": 3, "F": 3}
 """ImageType's terms, from the image in which most of the body has signal."""
@@ -47,37 +48,61 @@ class Scan:
     def source(self) -> io.Source:
         return io.find_sources(self.path)[0]
 
-    @cached_property
-    def name_of_set(self) -> str:
-        """Its name without what varies within a set."""
-        if not self.stem.startswith("sub-") or ECHO_POSTFIX.search(self.stem):
-            return ECHO_POSTFIX.sub("", self.stem)
-        name = VARYING.sub("", self.stem).replace("_part-mag", "")
-        return WEIGHTING.sub(r"\1", name) if name.endswith(WEIGHTED_SUFFIXES) else name
-
     @property
-    def is_named_as_member(self) -> bool:
-        return self.name_of_set != self.stem.replace("_part-mag", "")
+    def kind(self) -> tuple[str, bool]:
+        """What a set's members have in common, so that echoes which need --force still share a field."""
+        return (self.source.unsuitable or "").partition(" (")[0], self.source.is_output
+
+    @cached_property
+    def collection(self) -> str | None:
+        """Its BIDS name without what varies within a file collection, if it is named as a member of one."""
+        plain = self.stem.replace("_part-mag", "")
+        name = VARYING.sub("", plain)
+        name = WEIGHTING.sub(r"\1", name) if name.endswith(WEIGHTED_SUFFIXES) else name
+        return name if name != plain and name.startswith("sub-") and not ECHO_POSTFIX.search(name) else None
+
+    @cached_property
+    def name_of_series(self) -> str:
+        """Its name without dcm2niix's postfixes. The first echo or time point may have none, and no number."""
+        name = ECHO_POSTFIX.sub("", self.stem)
+        is_timed = TIME_POSTFIX.search(name) and _is_readable(self) and self.number("TriggerDelayTime") is not None
+        return TIME_POSTFIX.sub("", name) if is_timed else name
+
+    @cached_property
+    def entities(self) -> frozenset[str]:
+        return frozenset((self.collection or self.stem.replace("_part-mag", "")).split("_")[:-1])
+
+    @cached_property
+    def targets(self) -> list[str]:
+        """The stems of the scans that it is intended for."""
+        paths = self.metadata.get("IntendedFor") or []
+        return [io.stem_of(Path(str(path))) for path in (paths if isinstance(paths, list) else [paths])]
 
     @cached_property
     def series(self) -> Hashable:
-        """Equal for the files of one acquisition. Siemens gives each Dixon image a series of its own."""
+        """Equal for the files of one acquisition. Siemens gives each Dixon image a series of its own.
+
+        Where the metadata cannot tell two patients apart, their grids must.
+        """
         started = str(self.metadata.get("AcquisitionTime") or "") if self.dixon is not None else ""
-        return started or self.number("SeriesNumber"), *(str(self.metadata.get(key)) for key in SERIES_KEYS.split())
+        stated = (str(self.metadata.get(key)) for key in SERIES_KEYS.split())
+        is_told_apart = "SeriesInstanceUID" in self.metadata or "ImagingFrequency" in self.metadata
+        return self.kind, started or self.number("SeriesNumber"), *stated, is_told_apart or io.grid_of(self.source)
 
     @cached_property
     def dixon(self) -> int | None:
         terms = self.metadata.get("ImageType")
         return next((DIXON[t] for t in map(str, terms[2:]) if t in DIXON), None) if isinstance(terms, list) else None
 
-    @property
+    @cached_property
     def part_of_series(self) -> tuple[float | None, ...]:
         """What dcm2niix splits a series by."""
         return self.dixon, self.number("EchoNumber"), self.number("TriggerDelayTime")
 
     @property
     def is_part_of_series(self) -> bool:
-        return any(part is not None for part in self.part_of_series)
+        is_numbered = not self.collection and _is_readable(self) and self.number("SeriesNumber") is not None
+        return is_numbered and any(part is not None for part in self.part_of_series)
 
     def number(self, key: str) -> float | None:
         value = self.metadata.get(key)
@@ -102,70 +127,72 @@ class Scan:
 
 
 class Folder:
-    """The scans in one folder. It is listed once, and each set is ranked once."""
+    """The scans in one folder. It is listed once, and each set is found and ranked once."""
 
     def __init__(self, path: Path) -> None:
         with io.reading(path):
             files = [path / name for name in sorted(os.listdir(path)) if not name.startswith(".")]  # noqa: PTH208
         self.scans = {file.name: Scan(file) for file in files if file.name.lower().endswith((".nii", ".nii.gz"))}
-        self._by_name: dict[str, list[Scan]] = defaultdict(list)
-        for scan in self.scans.values():
-            self._by_name[scan.name_of_set].append(scan)
-        self._guides: dict[Path, Scan] = {}
+        self._namesakes = _grouped(self.scans.values(), lambda scan: scan.collection or (scan.name_of_series,))
+        m0_scans = (scan for scan in self.scans.values() if re.fullmatch("sub-.*_m0scan", scan.stem))
+        self._m0_scans = _grouped(m0_scans, lambda scan: scan.stem.partition("_")[0])
+        self._guides: dict[Scan, Scan] = {}
+        self._named_alike = cache(self._series_named)
 
     def guide_of(self, scan: Scan) -> Scan:
         """The best member of its set, which may be the scan itself."""
-        if scan.path not in self._guides:
-            if m0 := self._m0_of(scan):
-                return self.guide_of(m0)
-            members = [each for each in self._set_of(scan) if not (each.source.unsuitable or each.source.is_output)]
-            best = _best(members) if scan in members else scan
-            self._guides |= dict.fromkeys([each.path for each in (members if scan in members else [scan])], best)
-        return self._guides[scan.path]
+        if scan not in self._guides:
+            members = self._set_of(scan)
+            m0 = next(filter(None, map(self._m0_of, members)), None)
+            self._guides |= dict.fromkeys(members, self.guide_of(m0) if m0 else _best(members))
+        return self._guides[scan]
 
     def _set_of(self, scan: Scan) -> list[Scan]:
-        namesakes = self._by_name[scan.name_of_set]
-        if scan.is_named_as_member and not ECHO_POSTFIX.search(scan.stem):  # BIDS
-            return [each for each in namesakes if each.is_named_as_member]
-        members = [scan]
-        if any(ECHO_POSTFIX.search(each.stem) for each in namesakes):
-            members += [each for each in namesakes if each.series == scan.series]
-        if scan.number("SeriesNumber") is not None and scan.is_part_of_series:
-            parts = self._by_series[scan.series]
-            if len({each.part_of_series for each in parts}) == len(parts):  # or it may be two patients
-                members += parts
-        return sorted(set(members), key=lambda each: each.path)
+        """All that names and metadata link with it, so that every member finds the same set."""
+        if scan.collection:
+            return [each for each in self._namesakes[scan.collection] if each.kind == scan.kind]
+        members, waiting, seen = {scan}, [scan], set[int]()
+        while waiting:
+            for group in self._links_of(waiting.pop()):
+                if id(group) not in seen:
+                    seen.add(id(group))
+                    waiting += set(group) - members
+                    members.update(group)
+        return sorted(members, key=lambda each: each.path)
+
+    def _links_of(self, scan: Scan) -> Iterator[list[Scan]]:
+        if by_series := self._named_alike(scan.name_of_series):
+            yield by_series[scan.series]
+        if scan.is_part_of_series and scan.series in self._by_series:
+            yield self._by_series[scan.series]
+
+    def _series_named(self, name: str) -> dict[Hashable, list[Scan]]:
+        scans = self._namesakes[name,]
+        has_postfix = any(scan.stem != name for scan in scans)
+        return _grouped(scans, lambda scan: scan.series) if has_postfix else {}
 
     @cached_property
     def _by_series(self) -> dict[Hashable, list[Scan]]:
-        series = defaultdict(list)
-        for scan in filter(_is_readable, self.scans.values()):
-            if scan.is_part_of_series and not scan.source.unsuitable:
-                series[scan.series].append(scan)
-        return series
+        """Without those that hold a part twice, which may be two patients."""
+        parts = (scan for scan in self.scans.values() if scan.is_part_of_series and _is_sound(scan))
+        series = _grouped(parts, lambda scan: scan.series).items()
+        return {key: scans for key, scans in series if len({scan.part_of_series for scan in scans}) == len(scans)}
 
     def _m0_of(self, scan: Scan) -> Scan | None:
-        """Perfusion is an ASL scan's ratio to its M0 scan."""
-        if not (scan.stem.startswith("sub-") and scan.stem.endswith("_asl")):
+        """Perfusion is an ASL scan's ratio to its M0 scan: one intended for it, or with no entity that it lacks."""
+        if not scan.stem.endswith("_asl") or scan.metadata.get("M0Type") in ("Included", "Estimate", "Absent"):
             return None
-        namesakes = self._by_name.get(scan.name_of_set.removesuffix("asl") + "m0scan", [None])
-        return self._m0_by_target.get(scan.path.name) or namesakes[0]
-
-    @cached_property
-    def _m0_by_target(self) -> dict[str, Scan]:
-        found: dict[str, Scan] = {}
-        for scan in self.scans.values():
-            targets = scan.metadata.get("IntendedFor") if scan.stem.endswith("_m0scan") else None
-            for target in targets if isinstance(targets, list) else [targets] * bool(targets):
-                found.setdefault(str(target).rpartition("/")[2], scan)
-        return found
+        candidates = (m0 for m0 in self._m0_scans.get(scan.stem.partition("_")[0], []) if m0.kind == scan.kind)
+        ranks = {m0: (scan.stem in m0.targets, m0.entities <= scan.entities) for m0 in candidates}
+        fitting = (m0 for m0, rank in ranks.items() if any(rank))
+        return max(fitting, key=lambda m0: (ranks[m0], len(m0.entities & scan.entities)), default=None)
 
 
 class Guides:
     """Finds the companions of one call's scans."""
 
     def __init__(self) -> None:
-        self._folders: dict[Path, Folder] = {}
+        self._folder = cache(Folder)
         self._named = cache(io.only_source)
 
     def __call__(self, source: io.Source, given: Mapping[str, Path]) -> Companion | None:
@@ -179,16 +206,37 @@ class Guides:
     def _neighbour_of(self, source: io.Source) -> io.Source:
         if source.format != "nifti":
             return source
-        if (place := source.path.parent) not in self._folders:
-            self._folders[place] = Folder(place)
-        scan = self._folders[place].scans.get(source.path.name)
-        return source if scan is None else self._folders[place].guide_of(scan).source
+        folder = self._folder(source.path.parent)
+        if (scan := folder.scans.get(source.path.name)) is None:
+            return source
+        place = source.path.absolute().parent
+        if place.name == "fmap" and scan.stem.endswith("_m0scan") and place.with_name("perf").is_dir():
+            perfusion = self._folder(place.with_name("perf"))  # with reversed phase encoding, it unwarps a scan there
+            for twin in perfusion.scans.values():
+                if twin.stem in scan.targets:
+                    return perfusion.guide_of(twin).source
+        return folder.guide_of(scan).source
+
+
+def _grouped(scans: Iterable[Scan], key: Callable[[Scan], Hashable]) -> dict[Hashable, list[Scan]]:
+    groups = defaultdict(list)
+    for scan in scans:
+        groups[key(scan)].append(scan)
+    return groups
 
 
 def _is_readable(scan: Scan) -> bool:
-    """A neighbour whose JSON is broken fails its own job, and no other."""
+    """A neighbour whose JSON is broken fails its own set's jobs, and no others."""
     try:
         return bool(scan.metadata)
+    except EdaError:
+        return False
+
+
+def _is_sound(scan: Scan) -> bool:
+    """Likewise for one whose header is broken."""
+    try:
+        return bool(scan.series)
     except EdaError:
         return False
 

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from scipy import ndimage
 
-from eda_cli.image import Image, volume_at
+from eda_cli.image import Image
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.bfc.network import BiasNetwork
-from eda_cli.tasks.bfc.restore import correct_bias
+from eda_cli.tasks.bfc.restore import check_varies, correct_bias
 from eda_cli.tasks.bfc.scores import n4
-from eda_cli.tasks.bfc.sharing import volume_to_fit
+from eda_cli.tasks.bfc.sharing import best_volume
 from eda_cli.tasks.scores import Scores
-from eda_cli.tasks.values import check_values_suit, positive
+from eda_cli.tasks.values import positive
 
 MASS_RADIUS_MM, MASS_EDGE_MM, MASS_GAIN = 20, 4, 1.5
 CORE_MM, RING_MM = 16, (30, 60)
@@ -25,8 +25,8 @@ N4_LEVELS = {"N4 stiff": 3, "N4 loose": 4}
 
 def probe(scan: Image, model: Model[BiasNetwork], with_peer: bool) -> dict[str, Scores]:
     """By method: what is left of the coil, and how much of the mass's contrast went into the field, in per cent."""
-    check_values_suit("MR", scan)
-    volume = positive(volume_at(scan.voxels, volume_to_fit(scan)))
+    volume = positive(best_volume(scan.without_padding()[0]))
+    check_varies(volume)
     scan = Image(volume, scan.affine)
     smooth = ndimage.gaussian_filter(volume, min(scan.spacing) / np.array(scan.spacing))
     body = (smooth > BODY * np.square(smooth, dtype=np.float64).sum() / smooth.sum(dtype=np.float64)) & (volume > 0)

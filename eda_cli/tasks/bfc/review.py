@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from eda_cli.image import Image, first_volume
+from eda_cli.image import Image, volume_at
+from eda_cli.tasks.bfc.sharing import best_volume, volume_to_fit
 from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, grey, most_changed, plane_of
 from eda_cli.tasks.task import Assessment
 from eda_cli.tasks.values import positive
@@ -15,7 +16,7 @@ STRONG_PCT = 50
 def assess(image: Image, field: np.ndarray) -> Assessment:
     """The field over the body. Its roughness is what no quadratic surface explains."""
     sparse = tuple(slice(None, None, 1 + side // SAMPLE_SIDE) for side in field.shape)
-    values = positive(first_volume(image.voxels)[sparse] / field[sparse])
+    values = positive(best_volume(image)[sparse] / field[sparse])
     body = values >= BODY * _white(values) * values.any()
     gains, points = np.log(field[sparse][body], dtype=np.float64), np.argwhere(body).T / SAMPLE_SIDE
     terms = np.stack(
@@ -33,9 +34,9 @@ def assess(image: Image, field: np.ndarray) -> Assessment:
 
 
 def view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
-    """Before, after, the field, and the mask or the foreground."""
-    plane = plane_of(image)
-    before, after = (plane.view(first_volume(voxels)) for voxels in (image.voxels, after))
+    """Before, after, the field, and the mask or the foreground. Of a series, the volume that suits a fit best."""
+    plane, fitted = plane_of(image), volume_to_fit(image)
+    before, after = (plane.view(volume_at(voxels, fitted)) for voxels in (image.voxels, after))
     sparse = np.s_[:, :: 1 + before.shape[1] // 64, :: 1 + before.shape[2] // 64]
     white = _white(values := positive(after[sparse]))
     gains = np.abs(np.nan_to_num(_log_ratio(before[sparse], after[sparse]), posinf=0, neginf=0)) * (

@@ -56,7 +56,22 @@ SETS = {  # the first member gives the field
     "an unnumbered first echo": {"gre": {"SeriesNumber": 5}, "gre_e2": echo(2), "gre_e3": echo(3)},
     "renamed echoes": {"short": echo(1), "long": echo(2)},
     "Dixon": {"in": dixon("IN_PHASE", 3), "fat": dixon("FAT", 5), "water": dixon("WATER", 6)},
-    "dynamic": {f"dce_t{delay}": {"SeriesNumber": 7, "TriggerDelayTime": delay} for delay in (0, 90000, 180000)},
+    "dynamic": {"dce": {"SeriesNumber": 7}}  # dcm2niix neither names nor states a delay of zero
+    | {f"dce_t{delay}": {"SeriesNumber": 7, "TriggerDelayTime": delay} for delay in (90000, 180000)},
+    "dynamic echoes": {
+        f"dce_e{number}" + f"_t{delay}" * bool(delay): echo(number, TriggerDelayTime=delay or None)
+        for delay in (0, 90000)
+        for number in (1, 2)
+    },
+    "evened slices": dict.fromkeys(["gre_e1_Eq_1", "gre_e2_Eq_1"]),
+    "echoes that need --force": {"T2_map_e1": echo(1), "T2_map_e2": echo(2)},
+    "MPM in lower case": dict.fromkeys(["sub-1_acq-pdw_mt-off_MPM", "sub-1_acq-mtw_mt-on_MPM"]),
+    "one M0 for all runs": dict.fromkeys(["sub-1_m0scan", "sub-1_run-1_asl", "sub-1_run-2_asl"]),
+    "ASL echoes, since unzipped": {
+        "sub-1_acq-a_m0scan": {"IntendedFor": "perf/sub-1_echo-2_asl.nii.gz"},
+        "sub-1_echo-1_asl": None,
+        "sub-1_echo-2_asl": None,
+    },
 }
 STRANGERS = {
     "runs": dict.fromkeys(["sub-1_run-1_echo-1_MEGRE", "sub-1_run-2_echo-2_MEGRE"]),
@@ -64,6 +79,9 @@ STRANGERS = {
     "weightings": dict.fromkeys(["sub-1_acq-T1w_FLASH", "sub-1_acq-PDw_FLASH", "scan_t1", "scan_t2"]),
     "series": {"mouse_e1": echo(1, 5), "mouse_e2": echo(2, 6)},
     "patients": {"a": echo(1, ShimSetting=[1]), "b": echo(2, ShimSetting=[2])},
+    "ASL with its own M0": {"sub-1_m0scan": None, "sub-1_asl": {"M0Type": "Included"}},
+    "another run's M0": dict.fromkeys(["sub-1_run-1_m0scan", "sub-1_run-2_asl"]),
+    "phase in one series": {"gre_e1_ph": echo(1), "gre_e2": echo(2)},
     "phase": {"sub-1_echo-1_part-phase_MEGRE": None, "sub-1_echo-2_part-mag_MEGRE": None},
 }
 
@@ -83,7 +101,24 @@ def test_patients_whose_metadata_agree_are_told_apart_by_name(tmp_path):
     assert guides_in(tmp_path, scans) == {stem: f"{stem[0]}_e1" for stem in scans}
 
 
+def test_names_alone_join_no_scans_on_different_grids(tmp_path):
+    first = save(tmp_path / "mouse_e1.nii", np.arange(8.0).reshape(2, 2, 2), np.eye(4))
+    assert guides_in(tmp_path, {"mouse_e2": None}) == {"mouse_e2": "mouse_e2"}
+    save(first, np.arange(8.0).reshape(2, 2, 2))
+    assert guides_in(tmp_path, {"mouse_e2": None}) == {"mouse_e2": "mouse_e1"}
+
+
+def test_of_two_m0_scans_asl_takes_its_namesake_and_a_reversed_one_follows(tmp_path):
+    intent = {"IntendedFor": "perf/sub-1_dir-PA_asl.nii"}
+    scans = {"sub-1_dir-AP_m0scan": intent, "sub-1_dir-PA_m0scan": intent, "sub-1_dir-PA_asl": None}
+    assert guides_in(tmp_path / "perf", scans)["sub-1_dir-PA_asl"] == "sub-1_dir-PA_m0scan"
+    assert guides_in(tmp_path / "fmap", {"sub-1_dir-IS_m0scan": intent}) == {
+        "sub-1_dir-IS_m0scan": "sub-1_dir-PA_m0scan"
+    }
+
+
 MIXED = SETS["MPM"] | SETS["dcm2niix"] | SETS["Dixon"] | SETS["ASL by intent"] | STRANGERS["patients"]
+MIXED |= SETS["dynamic"] | SETS["ASL echoes, since unzipped"] | {"gre": {"SeriesNumber": 5}, "renamed": echo(4)}
 
 
 @given(order=st.permutations(list(MIXED)), count=st.integers(1, len(MIXED)))

@@ -32,3 +32,13 @@ def test_a_folder_of_scans_is_probed_beside_n4(eda):
     assert rows["worst", "eda"]["mass_lost_pct"] == rows["head.nii", "eda"]["mass_lost_pct"]
     assert rows["head.nii", "eda"]["coil_error_pct"] < rows["head.nii", "N4 stiff"]["coil_error_pct"]
     assert rows["mean", "N4 stiff"]["coil_error_pct"] < rows["mean", "input"]["coil_error_pct"]
+
+
+def test_a_bad_scan_fails_alone(eda, monkeypatch):
+    monkeypatch.setattr(probes, "correct_bias", lambda image, model: BiasCorrection(*[image.voxels] * 3))
+    save(Path("site/blank.nii"), 0 * SCAN), save(Path("site/head.nii"), SCAN), Path("site/cut.nii").write_text("x")
+    save(Path("site/signed.nii"), SCAN - 2 * SCAN.mean())
+    for force, cases in (((), {"head.nii"}), (("--force",), {"head.nii", "signed.nii", "mean", "worst"})):
+        result = eda("evaluate", "bfc", "site", "--probe", "--format", "json", *force)
+        assert (result.status, result.err.count("failed: site/")) == (1, 2)
+        assert {row["case"] for row in json.loads(result.out)} == cases

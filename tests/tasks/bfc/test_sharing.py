@@ -22,11 +22,12 @@ TUMOUR = np.linalg.norm(np.indices(SCAN.shape).T - 24, axis=-1).T < 8
     [
         ([1, 1 + TUMOUR, 1 + 2 * TUMOUR], 0),
         ([1, 1.3 + 2 * TUMOUR], 0),
+        ([1, 1 + 2 * (np.arange(SCAN.shape[2]) > 19)], 0),
         ([0, 1, 1 + TUMOUR], 1),
         ([0.4, 0.3, 1, 0.4, 1], 2),
         ([1, 0.7, 0.4], 0),
     ],
-    ids=["enhancing tumour", "enhancing body", "blank start", "diffusion", "echoes"],
+    ids=["enhancing tumour", "enhancing body", "most of it tripled", "blank start", "diffusion", "echoes"],
 )
 def test_a_series_is_fitted_before_contrast_and_without_diffusion_weighting(gains, best):
     assert volume_to_fit(Image(np.stack([SCAN * gain for gain in gains], 3))) == best
@@ -43,6 +44,43 @@ def test_a_series_is_fitted_before_contrast_and_without_diffusion_weighting(gain
 )
 def test_what_a_file_says_of_its_volumes_comes_before_their_brightness(volumes):
     assert volume_to_fit(Image(np.stack([SCAN, 0.9 * SCAN], 3), volumes=volumes)) == 1
+
+
+def test_a_series_that_is_known_to_be_dynamic_is_fitted_at_its_start():
+    volumes = tuple(Volume(time_point=number) for number in range(3))
+    assert volume_to_fit(Image(np.stack([0 * SCAN, SCAN, 3 * SCAN], 3), volumes=volumes)) == 1
+
+
+def test_the_tables_beside_a_series_choose_its_volume_and_spare_its_maps_of_flow(eda):
+    save(Path("in/dwi.nii"), np.stack([SCAN, SCAN], 3)).with_suffix(".bval").write_text("100 0\n")
+    for name, voxels, kinds in (("a", np.stack([OTHER, SCAN, SCAN], 3), "cbf control m0scan"), ("b", OTHER, "cbf")):
+        save(Path(f"in/sub-{name}_asl.nii"), voxels)
+        Path(f"in/sub-{name}_aslcontext.tsv").write_text("\r\n".join(["volume_type", *kinds.split()]))
+    result = eda("bfc", "in", "-o", "out", *ONE_STEP)
+    assert ("volume 2 of 2" in result.err, "volume 3 of 3" in result.err) == (True, True)
+    assert np.array_equal(load("out/sub-a_asl.nii")[..., 0], OTHER)
+    assert "skipped: in/sub-b_asl.nii" in result.err
+
+
+def test_a_blank_first_volume_changes_no_figure(eda):
+    save(Path("in/a.nii"), SCAN), save(Path("in/b.nii"), np.stack([0 * SCAN, SCAN], 3))
+    first, second = eda("bfc", "in", "-o", "out", "--json", *ONE_STEP).lines()
+    assert first["figures"] == second["figures"]
+
+
+def test_a_mask_may_lie_on_the_grid_of_the_scan_that_gives_the_field(eda):
+    save(Path("in/fine.nii"), SCAN), save(Path("in/coarse.nii"), OTHER[::2, ::2, ::2], np.diag([6.0, 6, 6, 1]))
+    call = ("--field-from", "in/fine.nii", "--mask", save(Path("mask.nii"), BODY), "--field", "out", *ONE_STEP)
+    assert eda("bfc", "in", "-o", "out", *call).status == 0
+    np.testing.assert_allclose(load("out/coarse_field.nii.gz"), load("out/fine_field.nii.gz")[::2, ::2, ::2], rtol=1e-5)
+    save(Path("mask.nii"), BODY[::2, ::2, ::2], np.diag([6.0, 6, 6, 1]))
+    assert eda("bfc", "in/coarse.nii", "-o", "again", *call[:4], *ONE_STEP).status == 0
+
+
+def test_a_coarse_field_is_still_a_field(eda):
+    save(Path("field.nii"), FIELD[::4, ::4, ::4], np.diag([12.0, 12, 12, 1]))
+    assert eda("bfc", save(Path("scan.nii"), SCAN), "-o", "out.nii", "--apply-field", "field.nii").status == 0
+    assert np.median(np.abs(load("out.nii") * FIELD / SCAN - 1)[BODY]) < 0.01
 
 
 def test_a_series_says_which_volume_gave_its_field(eda):
@@ -100,6 +138,9 @@ def test_a_field_is_resampled_in_world_space(eda, option):
     [
         (("--apply-field", "scan.nii"), "no bias field"),
         (("--apply-field", "log.nii"), "no bias field"),
+        (("--apply-field", "small.nii"), "no bias field"),
+        (("--field-from", "field.nii"), "give it to --apply-field"),
+        (("--field-from", "blank.nii"), "no field can be taken from blank.nii"),
         (("--apply-field", "slab.nii"), "of this body"),
         (("--field-from", "slab.nii"), "of this body"),
         (("--field-from", "log.nii"), "no field can be taken from log.nii"),
@@ -107,12 +148,12 @@ def test_a_field_is_resampled_in_world_space(eda, option):
     ],
 )
 def test_a_field_that_cannot_be_right_is_refused(eda, call, cause):
-    (
-        save(Path("scan.nii"), SCAN + 1),
-        save(Path("log.nii"), np.log(FIELD / np.median(FIELD))),
-        save(Path("slab.nii"), FIELD[..., :20]),
-    )
-    result = eda("bfc", save(Path("post.nii"), OTHER), "-o", "out.nii", *call)
+    gain = FIELD / np.median(FIELD)
+    files = {"scan": SCAN + 1, "log": np.log(gain), "slab": 100 * gain[..., :20], "field": gain, "blank": 0 * SCAN}
+    for name, voxels in files.items():
+        save(Path(f"{name}.nii"), voxels)
+    save(Path("small.nii"), SCAN[::2, ::2, ::2] + 1, np.diag([6.0, 6, 6, 1]))
+    result = eda("bfc", save(Path("post.nii"), np.stack([0 * OTHER, OTHER], 3)), "-o", "out.nii", *call)
     assert (result.status, cause in result.err, Path("out.nii").exists()) == (2, True, False)
 
 
