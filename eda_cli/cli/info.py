@@ -94,7 +94,9 @@ def _contents(source: "Source") -> dict[str, Any]:
         contents = _geometry(image.voxels.shape, image.affine)
         contents |= {"dtype": image.voxels.dtype.name, "notes": list(image.notes)}
     if record := io.find_record(source):
-        contents |= {"record": record, "voxels_match": io.voxels_match(decoded, record)}
+        # The hash covers a whole series in one order. The files' own hashes also vouch for a part, or another order.
+        is_match = io.voxels_match(decoded, record) or (source.is_series and io.is_as_written(source))
+        contents |= {"record": record, "voxels_match": is_match}
     return contents
 
 

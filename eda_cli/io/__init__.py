@@ -27,12 +27,13 @@ from eda_cli.io.records import (
     hash_files,
     hash_photo,
     hash_voxels,
+    is_as_written,
     is_occupied,
     read_sidecar,
     sidecar_of,
     voxels_match,
 )
-from eda_cli.io.source import FOREIGN, UNREADABLE, Source
+from eda_cli.io.source import FOREIGN, UNREADABLE, Source, stated_modality
 
 __all__ = [
     "FOREIGN",
@@ -60,6 +61,7 @@ __all__ = [
     "hash_photo",
     "hash_voxels",
     "holds_photo",
+    "is_as_written",
     "is_guess",
     "is_occupied",
     "metadata_files",
@@ -75,6 +77,7 @@ __all__ = [
     "replace_file",
     "shape_of",
     "sidecar_of",
+    "stated_modality",
     "stem_of",
     "structure_file_at",
     "structures_at",

@@ -10,14 +10,22 @@ from pathlib import Path
 
 from eda_cli.errors import EdaError, UnsuitableError
 from eda_cli.io import kinds, names
-from eda_cli.io.formats import PHOTO_FORMATS, files_named_by, foreign_kind, format_of, is_document, stem_of, suffix_of
+from eda_cli.io.formats import (
+    PHOTO_FORMATS,
+    files_named_by,
+    finished_path,
+    foreign_kind,
+    format_of,
+    is_document,
+    stem_of,
+    suffix_of,
+)
 from eda_cli.io.guards import reading
 from eda_cli.io.metadata import metadata_of
 from eda_cli.io.records import sidecar_of
 from eda_cli.io.signatures import Content, content_of, nifti_facts
 from eda_cli.io.source import FOREIGN, UNREADABLE, Source
 
-_TEMPORARY = (".part", ".tmp", ".crdownload", "~")
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information")
 _DICOM_SUFFIXES = (".dcm", ".ima", ".dicom")
 _NOTHING = Content(None, None, b"")
@@ -95,7 +103,7 @@ def _survey_tree(root: Path) -> Survey:
         if source.path not in data_files:
             (found.foreign if source.format == FOREIGN else found.sources).append(source)
     if dicom_files:
-        found.sources += _dicom_sources(dicom_files, other_files)
+        found.sources += _dicom_sources(dicom_files, other_files + found.hidden)
     found.sources.sort(key=lambda source: (source.path, source.name))
     return found
 
@@ -144,7 +152,7 @@ def _content_if_readable(path: Path) -> Content:
 
 def _holds_dicom(path: Path, content: Content) -> bool:
     by_name = path.suffix.lower() in _DICOM_SUFFIXES and not (content.format or content.foreign)
-    return (by_name or content.format == "dicom") and not path.name.endswith(_TEMPORARY)
+    return (by_name or content.format == "dicom") and not finished_path(path)
 
 
 def _other_source(path: Path, content: Content) -> Source | None:
@@ -168,8 +176,8 @@ def _other_source(path: Path, content: Content) -> Source | None:
 
 def _without_image_extension(path: Path, content: Content) -> Source | None:
     """Even an image that eda could read is only named, since it may be a backup, or a preview inside a raw photo."""
-    if path.name.endswith(_TEMPORARY):
-        is_image = content.format or format_of(Path(path.stem)) or format_of(Path(path.name.rstrip("~")))
+    if finished := finished_path(path):
+        is_image = content.format or format_of(finished)
         what = is_image and "an unfinished or temporary file; finish its transfer, or rename it"
     elif kind := foreign_kind(path) or (not is_document(path) and content.foreign):
         what = _not_read(kind)

@@ -45,16 +45,21 @@ _FOREIGN = {
     "an AFNI scan": r"\.(head|brik)(\.gz|\.bz2)?",
     "an MRtrix image": r"\.mi[fh](\.gz)?",
     "a Bruker scan": r"^2dseq",
-    "a scan in another format": r"\.(gipl|vtk|vti|vff|fdf|isq|aim|vmr|xrec|gii|txm)(\.gz)?",
+    "a scan in another format": r"\.(gipl|vtk|vti|vff|fdf|isq|aim|vmr|xrec|gii|txm|v|ecat|mrc|am)(\.gz)?",
     "an array without a header": r"\.(z?raw|npy|npz|h5|hdf5)",
     "a HEIF photo": r"\.(heic|heif|hif)",
     "a camera's raw photo": r"\.(dng|cr[23w]|nef|nrw|arw|raf|orf|rw2|pef|srw)",
-    "a picture in another format": r"\.(jxl|psd|xcf|exr|svs|ndpi|czi|lsm|nd2|lif)",
+    "a picture in another format": r"\.(jxl|jxr|dib|dds|sgi|pfm|psd|xcf|exr|svs|ndpi|czi|lsm|nd2|lif)",
     "an archive": r"\.(zip|7z|rar|iso|tgz|tar(\.\w+)?)",
     "a compressed file": r"\.(gz|bz2|xz|zst)",
 }
 _DOCUMENT = re.compile(
-    r"\.(txt|md|log|[ct]sv|json|xml|ya?ml|html?|pdf|docx?|xlsx?|pptx?|od[stp]|bval|bvec)(\.gz)?$", re.I
+    r"\.(txt|md|log|[ct]sv|json|xml|ya?ml|html?|pdf|docx?|xlsx?|pptx?|od[stp]|bval|bvec|mat|svg|eps|stl|mp4)(\.gz)?$",
+    re.I,
+)
+# The second form is hidden: rsync's, and iCloud's for a file that it has not fetched.
+_UNFINISHED = re.compile(
+    r"(.+?)(?:~|_\.gstmp|\.(?:part|partial|filepart|te?mp|crdownload|download))|\.(.+)\.[a-z0-9]{6}", re.I | re.DOTALL
 )
 
 # The extensions of a header and of its data, by the extension that names the two.
@@ -87,6 +92,12 @@ def format_of(path: Path) -> str | None:
 def is_document(path: Path) -> bool:
     """Whether its name is that of a text, a table or the like."""
     return bool(_DOCUMENT.search(path.name))
+
+
+def finished_path(path: Path) -> Path | None:
+    """What a file will be called, if its name is one that programs use while they copy."""
+    found = _UNFINISHED.fullmatch(path.name)
+    return path.parent / (found[1] or found[2]) if found else None
 
 
 def foreign_kind(path: Path) -> str | None:

@@ -10,8 +10,8 @@ from eda_cli.geometry import aligned, describe_grid
 from eda_cli.image import MASK_CUTOFF, Image
 from eda_cli.io.discovery import find_sources
 from eda_cli.io.formats import PHOTO_FORMATS
-from eda_cli.io.images import holds_photo, read_image, read_photo
-from eda_cli.io.source import Header, Source
+from eda_cli.io.images import holds_photo, only_source, read_image, read_photo
+from eda_cli.io.source import Header
 
 if TYPE_CHECKING:
     from eda_cli.io.dicom.structures import Structures
@@ -46,7 +46,7 @@ def read_mask(path: Path, like: Image, roi: str | None = None) -> np.ndarray:
     """A boolean mask on the 3-D grid of `like`."""
     if structures := structures_at(path, roi):
         return structures.mask_on(like)
-    source = _only_source(path)
+    source = only_source(path)
     if source.format in PHOTO_FORMATS and holds_photo(source):
         return _onto_picture(read_photo_mask(path).T[..., None], like, path)
     mask = read_image(source)
@@ -60,7 +60,7 @@ def read_mask(path: Path, like: Image, roi: str | None = None) -> np.ndarray:
 
 def read_photo_mask(path: Path) -> np.ndarray:
     """A boolean (row, column) mask at its own size: what is bright, or else what is painted on a clear layer."""
-    photo = read_photo(_only_source(path))
+    photo = read_photo(only_source(path))
     strength = photo.pixels.max(axis=2)
     if photo.alpha is not None and photo.alpha.min() < photo.alpha.max():
         is_painted = _is_strong(photo.alpha)
@@ -89,10 +89,3 @@ def _onto_picture(mask: np.ndarray, like: Image, path: Path) -> np.ndarray:
             f"and the scan has {describe_grid(shape, like.affine)}; draw the mask on the scan"
         )
     return mask
-
-
-def _only_source(path: Path) -> Source:
-    sources = find_sources(path)
-    if len(sources) != 1:
-        raise EdaError(f"the mask {path} holds {len(sources)} images; name exactly one")
-    return sources[0]

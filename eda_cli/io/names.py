@@ -18,21 +18,24 @@ _BY_BIDS_SUFFIX = {
 _BY_ENTITY = {"part-phase": PHASE, "part-real": COMPLEX_PART, "part-imag": COMPLEX_PART}
 
 _QUANTITY = r"([tr][12]_?(star|s|rho)?|pd|mtr?|mtv|mwf|chi|[sm]0|[tr]b1|e?adc|fa|md|ff|cb[fv]|dwi|prob|param(etric)?)"
-_CONTRAST_PHASE = r"(in|out|out_of|opp?|opposed|arterial|art|venous|portal|delay(ed)?|late|early|hepatobiliary|dce|dyn)"
+_CONTRAST_PHASE = r"""(in|out|out_of|opp?|opposed|arterial|art|venous|portal|pv|delay(ed)?|late|early|dce|dyn|ct|liver
+    |hepat\w+|nephro\w+|cortico\w+|pancreatic|excretory|equilibrium|native|plain|contrast|cardiac|(dia|sy)stolic)"""
 _LAST = r"(_?\d+)*$"
 # The words of a name are joined by "_". The match that ends last decides, and the longest of those.
 _WORDS: dict[str | None, str] = {
     MAP: rf"""{_QUANTITY}_?maps?\d* | map{_LAST} | (e|exp)?adc\d* | pdff | fat_?frac(tion)? | k_?trans | kep | iauc\d*
+        | ecv$ | [tz]_?map\d* | prob(ability)?$ | jacobian$ | bias_?field$
         | qsm | mt_?sat$ | t1rho$ | col_?fa | (r|rel)?cb[fv] | (mtt|ttp|tmax|mtr|mwf|md|ff|r2s|r2_?star){_LAST} | fa$
         | (dti|dwi|dki|dtifit|tensor)_(fa|md|ad|rd|mk|mo|[lv][123]) | [tzf]stat\d* | spm[tf]_\d+ | icvf | isovf""",
-    MASK: rf"""(brain|lesion|tumou?r|body|deface|metal)?masks?\d* | label(s|maps?)?\d* | segmentations?\d* | seg{_LAST}
+    MASK: rf"""(?!no|un)[a-z]*masks?\d* | label(s|maps?)?\d* | segmentations?\d* | seg{_LAST}
         | (a|d|prob|synth)seg | (a|wm)parc | parcellation | pve_?\d""",
-    PHASE: r"phase[12]?$ | ph$ | phase_?(diff|map)",
+    PHASE: r"phase[12]?$ | ph[as]?$ | phase_?(diff|map)",
     COMPLEX_PART: r"imag(inary)?$",
     FIELD_MAP: r"field_?map(hz)?$ | b[01]_?map$",
     # What names a scan, as in ADC_study_T2w, t1map_FA15 or arterial_phase.
-    None: rf"""t[12]w? | pdw? | flair | bold | dwi | b0 | mp2?rage | gre | ct | mri? | img | image | scan | vol(ume)?
-        | mag(nitude)?\d? | (fa|ti|te|inv|flip)\d+ | applied | {_CONTRAST_PHASE}_phase\d? | (no|with|without)_mask
+    None: rf"""{_CONTRAST_PHASE}_phase\d? | t[12](w|c|ce|gd)? | pdw? | flair | bold | dwi | b0 | mp2?rage | gre | ct
+        | mri? | img | image | scan | vol(ume)? | mag(nitude)?\d? | (fa|ti|te|inv|flip)\d+ | applied
+        | (no|with|without)_(mask|labels?)
         | (p?c?asl|control)_label | (ep|epi|tfl)_seg{_LAST} | (mt_?)?(on|off)_mtr""",
 }
 _PATTERNS = {kind: re.compile(rf"(?<![^_])(?=((?:{words})(?![^_])))", re.VERBOSE) for kind, words in _WORDS.items()}
@@ -55,7 +58,8 @@ def kind_named(stem: str, holds_bytes: bool = False) -> str | None:
         if modality_named(stem) and (parts[-1].lower() != "mtr" or "_mt-" in stem):
             return None
         parts = [part for part in parts if "-" not in part]  # the labels of entities are free text
-    words = "_".join(re.findall(r"[a-z0-9]+", " ".join(parts).lower().replace("*", "star")))
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", " ".join(parts))  # as in tumourSeg
+    words = "_".join(re.findall(r"[a-z0-9]+", spaced.lower().replace("*", "star")))
     found = [(match, kind) for kind, pattern in _PATTERNS.items() for match in pattern.finditer(words)]
     if holds_bytes:
         found += [(match, MASK) for match in _LABELS_IF_BYTES.finditer(words)]

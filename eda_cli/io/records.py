@@ -108,6 +108,12 @@ def existing_record(destination: Path) -> Record | None:
     return None
 
 
+def is_as_written(series: Source) -> bool:
+    """Whether these DICOM files are an output's own, and its whole folder is still byte for byte what was written."""
+    folder = series.files[0].parent
+    return recorded_files(folder).keys() >= set(series.files) and existing_record(folder) is not None
+
+
 def is_occupied(destination: Path, like: Source) -> bool:
     """Whether writing the result of `like` there needs `overwrite`."""
     return holds_output(destination, len(like.files))

@@ -33,7 +33,7 @@ _FOREIGN = {
     "an MRtrix image": rb"mrtrix image",
     "a MINC or HDF5 file": rb"CDF[\x01\x02]|\x89HDF\r\n",
     "an archive": rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar",
-    "a compressed file": rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
+    "a compressed file": rb"\x1f\x8b\x08|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd",
     "a pointer to a file in Git LFS or git-annex": rb"version https://git-lfs|/annex/objects/",
 }
 _READ_GZIPPED = ("nifti", "mgz")

@@ -94,6 +94,11 @@ class Header:
         return self.source.files
 
 
+def stated_modality(image: Image) -> str | None:
+    """The DICOM code of the modality that the image's file, sidecar or BIDS name gave."""
+    return image.header.source.modality if isinstance(image.header, Header) else None
+
+
 def seconds_per_volume(image: Image) -> float | None:
     """The repetition time of a series, where its file gave one."""
     return image.header.seconds_per_volume if isinstance(image.header, Header) and image.voxels.ndim == 4 else None

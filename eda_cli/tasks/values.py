@@ -4,6 +4,7 @@ import numpy as np
 
 from eda_cli.errors import FORCE, GuessError
 from eda_cli.image import Image, first_volume
+from eda_cli.io import stated_modality
 
 SAMPLE_SIZE = 200_000
 CT_OFFSETS = (1024, 32768)
@@ -17,10 +18,11 @@ def check_values_suit(modality: str, image: Image) -> None:
     voxels, values = image.voxels, value_sample(image.voxels)
     if image.padding and modality == "MR":
         values = values[(values < image.padding[0]) | (values > image.padding[1])]
-    if modality == "CT" and could_be_hu(values):
+    stated, seen = stated_modality(image), None
+    if modality == "CT" and (could_be_hu(values) or (stated == "CT" and _is_crop_of_metal(values))):
         return
-    seen = None
-    if offset := next((offset for offset in CT_OFFSETS if looks_like_unsigned_ct(values, offset)), None):
+    offsets = () if stated == "MR" else CT_OFFSETS  # many MR scanners scale tissue to about 1000
+    if offset := next((offset for offset in offsets if looks_like_unsigned_ct(values, offset)), None):
         remedy = f"subtract {offset}, or for a PNG give --window" if modality == "CT" else "give an MR image"
         seen, finding = "CT", f"this is not {_WANTED[modality]}: it looks like CT stored as HU + {offset}"
     elif looks_like_labels(voxels, values):
@@ -66,26 +68,28 @@ def looks_like_unsigned_ct(values: np.ndarray, offset: float) -> bool:
     hu = values - np.float32(offset)
     body = hu[hu > -500]
     peak = max(_share(body, level - 30, level + 30) for level in (-120, -90, 0, 20, 40, 60))
-    air, bone = _share(hu, -1100, -700), _share(body, 300, 3100)
-    if air < 0.005 or _share(body, -160, 120) < 0.5 or _share(body, -500, -200) > 0.14:
+    air, between = _share(hu, -1100, -700), _share(body, -500, -200)
+    bone, cortex = _share(body, 300, 3100), _share(body, 700, 3100)
+    if air < 0.005 or _share(body, -160, 120) < 0.5 or between > 0.16 or cortex > 0.2:  # the last is fat in MRI
         return False
     # The broader the peak, the more else must speak for CT: some MRI has its tissue near 1000 by chance.
     return (
         (peak > 0.6 and _share(hu, -1010, -990) > air / 2)
         or (peak > 0.28 and bone > 0.002)
-        or (peak > 0.14 and bone > 0.015 and _share(body, -350, -200) < 0.35 * peak and _share(body, 150, 300) < peak)
+        or (peak > 0.14 and _share(body, 150, 300) < peak and (cortex > 0.005 or (bone > 0.005 and between < 0.07)))
     )
 
 
 def looks_like_labels(voxels: np.ndarray, values: np.ndarray) -> bool:
     """Few whole numbers, each of which fills a region. `values` is the sample of `voxels`."""
-    if not values.size or values.min() < 0 or (values != np.rint(values)).any():
+    if not values.size or values.min() < -1 or (values != np.rint(values)).any():
         return False
     levels = np.unique(values)
     if levels[0] > 1 or not 2 <= len(levels) <= MOST_LABELS:
         return False
-    # Labels count from a small number, unless they are an atlas's many codes. Other flat images are phantoms.
-    if not (levels[1] <= 16 or len(levels) > 16 or levels.tolist() == [0, 255]):
+    # Labels count from a small number, are an atlas's many codes, or divide a byte. Other flat images are phantoms.
+    divide_a_byte = 240 <= levels[-1] <= 255 and np.ptp(np.diff(levels)) <= 1
+    if not (levels[1] <= 16 or len(levels) > 16 or divide_a_byte):
         return False
     if len(levels) <= 8 and levels[-1] <= 16:
         return True
@@ -94,6 +98,8 @@ def looks_like_labels(voxels: np.ndarray, values: np.ndarray) -> bool:
     for axis in np.argsort(volume.shape, kind="stable")[1:]:  # not across the slices, which may be thick
         lines = np.moveaxis(volume, axis, 0)
         lines = lines[:, :: max(lines.shape[1] // 32, 1), :: max(lines.shape[2] // 32, 1)].astype(np.float32)
+        if len(levels) > 64:  # an image that was enlarged by repeating its pixels is not flat for that
+            lines = lines[np.r_[True, np.diff(lines, axis=0).any(axis=(1, 2))]]
         change = np.abs(np.diff(lines, axis=0))[(lines[1:] > 0) & (lines[:-1] > 0) & (lines[1:] != background)]
         flat.append(np.count_nonzero(change == 0) / change.size if change.size else 1)
         steps.append(change[change > 0])
@@ -128,7 +134,14 @@ def _surrounds_metal(values: np.ndarray, dark: float) -> bool:
     if _share(values, 2000, np.inf) < 0.001 or _share(values, values.min(), -1100) > 0.1:
         return False
     rest = values[values < 1500]
-    return _share(rest, -1100, -80) > dark and _share(rest[rest > -500], -300, 400) > 0.4
+    return _share(rest, -1100, -80) > dark and _share(rest[rest > -500], -300, 400) > 0.25
+
+
+def _is_crop_of_metal(values: np.ndarray) -> bool:
+    """For a scan that is known to be CT: metal, and a sign that no offset was added."""
+    rest = values[values < 2000]
+    has_no_offset = _share(rest, -1000, -20) > 0.001 or _share(rest, -100, 300) > 0.98
+    return len(rest) < 0.999 * len(values) and has_no_offset
 
 
 def _share(values: np.ndarray, low: float, high: float) -> float:

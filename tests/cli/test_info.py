@@ -71,6 +71,14 @@ def test_notices_a_dicom_output_that_lost_its_last_slice(tmp_path, entries, eda)
     assert (run.status, json.loads(run.out)["images"][0]["voxels_match"]) == (1, False)
 
 
+def test_one_slice_matches_as_long_as_its_series_is_intact(tmp_path, eda):
+    write_dicom_series(tmp_path / "in", ramp())
+    first, *_, last = sorted(save(load(tmp_path / "in"), tmp_path / "out").iterdir())
+    assert eda("info", last).status == 0
+    last.write_bytes(last.read_bytes()[:-1] + b"\1")
+    assert (eda("info", last).status, eda("info", first.parent).status) == (1, 1)
+
+
 def test_checks_a_jpeg_by_its_decoded_pixels(tmp_path, entries):
     PIL.Image.fromarray(ramp((8, 9, 3), "uint8")).save(tmp_path / "in.png")
     photo = io.read_photo(only_source(tmp_path / "in.png"))

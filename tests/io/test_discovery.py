@@ -1,3 +1,4 @@
+import gzip
 import json
 import pickle
 import subprocess
@@ -100,3 +101,9 @@ def test_a_scan_with_a_broken_sidecar_still_owns_its_data_file(tmp_path):
     found = io.survey(tmp_path)
     assert (len(found.sources[0].files), found.foreign) == (2, [])
     assert "a.json is not valid" in found.sources[0].problem
+
+
+def test_a_scan_that_was_compressed_twice_is_not_called_damaged(tmp_path):
+    path = write_nifti(tmp_path / "a.nii.gz", ramp())
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    assert "unpack it" in only_source(path).problem

@@ -32,7 +32,7 @@ _SIEMENS_B_VALUE = re.compile(r"(?:ep|re)_?b(\d+)")
 _CANON_DIFFUSION = re.compile(r"b=(\d+)(?:\((-?[\d.]+),(-?[\d.]+),(-?[\d.]+)\))?")
 _CLOCK = re.compile(r"(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)")
 
-_HOUNSFIELD = re.compile(r"HU.*|HO?UN.*|H|CT.*|US|UNSPEC.*|UNKNOWN|NONE|NORMALI[SZ]ED|")
+_HOUNSFIELD = re.compile(r"HU.*|HO?UN.*|HF?|UH|CT.*|US|UNSPEC.*|UNKNOWN|NONE|NA|[01]|LINEAR|NORMALI[SZ]ED|")
 """RescaleType, less its punctuation, where it means HU or says nothing."""
 _MR_QUANTITY = re.compile(r"m?s(ec)?|hz|1/s|%|ppm|kpa|[cm]m/s(ec)?|.*mm\^?2/s.*|(milli|m)?rad\w*|ml/.*", re.IGNORECASE)
 _LOCALIZER = re.compile(r"locali[sz]er|scout|smartbrain|3.?pl(ane)?.?loc", re.IGNORECASE)

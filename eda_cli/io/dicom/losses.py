@@ -14,11 +14,12 @@ from eda_cli.io.dicom import tags
 from eda_cli.io.dicom.frames import Frame
 from eda_cli.io.dicom.instance import Extent, Series, group_by, read_header, series_of
 from eda_cli.io.dicom.stack import Stack
+from eda_cli.io.formats import finished_path
 from eda_cli.io.guards import check_room, damaged, reading
 
 _TOLERANCE = 0.1
 """In steps between slices."""
-_UNFINISHED = (".part", ".partial", ".filepart", ".tmp", ".crdownload", ".download")
+_PACKED = (".gz", ".bz2", ".xz", ".zst")
 
 
 class Casualty(NamedTuple):
@@ -60,20 +61,24 @@ def shortfall(stacks: list[Stack]) -> Shortfall | None:
 
 def leftovers(dicom_files: list[Path], other_files: Iterable[Path], frames: list[Frame]) -> Iterator[Casualty]:
     """What a failed transfer leaves: unfinished files, and others that are named like slices without being DICOM."""
-    patterns, folders = set(map(_name_pattern, dicom_files)), {file.parent for file in dicom_files}
+    patterns = set(map(_name_pattern, dicom_files))
+    stems = [file.with_suffix("") for file in dicom_files if file.suffix[1:].isalpha()]  # 7.dcm may come as 7.part
+    names, like_names = {*dicom_files, *stems}, patterns | set(map(_name_pattern, stems))
     arrived = {frame.instance.sop_uid for frame in frames} - {""}
     for path in other_files:
         if _name_pattern(path) in patterns:
             yield Casualty(path, str(damaged(path, "it is named like the slices beside it, but is not DICOM")))
-        elif path.suffix.lower() in _UNFINISHED and path.parent in folders and not path.with_suffix("").exists():
+        elif (finished := finished_path(path)) and finished not in names:
             series, sop_uid = _claims_of(path)
-            if sop_uid not in arrived and (series or _name_pattern(path.with_suffix("")) in patterns):
+            if sop_uid not in arrived and (series or _name_pattern(finished) in like_names):
                 yield Casualty(path, f"{path} is an unfinished file; finish the transfer, or remove it", series)
+        elif path.suffix in _PACKED and (bare := path.with_suffix("")) not in names and _name_pattern(bare) in patterns:
+            yield Casualty(path, f"{path} is a compressed slice; unpack it, or remove it")
 
 
 def _claims_of(path: Path) -> tuple[Series | None, str]:
     with suppress(EdaError), reading(path):
-        if "Rows" in (dataset := read_header(path)):
+        if path.is_file() and "Rows" in (dataset := read_header(path)):
             return series_of(dataset, path), tags.text(dataset, "SOPInstanceUID")
     return None, ""
 

@@ -61,7 +61,8 @@ def scan(paths: Iterable[Path]) -> Findings:
                 if is_non_image(dataset):
                     findings.non_images.append(NonImage(path, series_of(dataset, path), sop_class_of(dataset).name))
                     continue
-                if "Rows" in dataset:  # it comes after all that identifies the series, so none of that is cut off
+                # Rows comes after all that identifies the series. What is left of a report is no lost slice.
+                if "Rows" in dataset or ((known := sop_class_of(dataset).keyword) and "Image" not in known):
                     series = series_of(dataset, path)
                 vendor = tags.Vendor(dataset, tags.text(dataset, "Manufacturer"))
                 findings.frames += frames_of(dataset, instance_of(dataset, path, vendor), vendor)

@@ -1,8 +1,22 @@
 """A series that has lost an end leaves no gap, and is known by other signs."""
 
-import pytest
+import gzip
 
-from tests.builders import dicom_slices, dicom_volumes, load, only_source, private, ramp, save_dicom, write_dicom_series
+import pytest
+from pydicom import uid
+
+from eda_cli import io
+from tests.builders import (
+    dicom_slice,
+    dicom_slices,
+    dicom_volumes,
+    load,
+    only_source,
+    private,
+    ramp,
+    save_dicom,
+    write_dicom_series,
+)
 
 COUNTS = [
     lambda dataset, count: setattr(dataset, "NumberOfSlices", count),
@@ -34,7 +48,13 @@ def test_a_stated_count_shows_a_lost_last_time_point(tmp_path):
     assert "3 of the 4 time points" in only_source(tmp_path).doubt
 
 
-@pytest.mark.parametrize(("name", "length"), [("0003.dcm.part", 0), ("0003.dcm.crdownload", 300), ("x.tmp", -9)])
+@pytest.mark.parametrize(
+    ("name", "length"),
+    [
+        *((name, 0) for name in ("0003.dcm.part", "0003.PART", "0003.dcm_.gstmp", ".0003.dcm.icloud")),
+        *[("0003.dcm.crdownload", 300), ("0003.dcm.filepart", 300), (".0003.dcm.Xk3f9a", -9), ("x.tmp", -9)],
+    ],
+)
 def test_an_unfinished_file_fails_its_series_until_the_slice_arrives(tmp_path, name, length):
     last = write_dicom_series(tmp_path, ramp())[-1]
     (tmp_path / name).write_bytes(last.read_bytes()[:length])
@@ -42,3 +62,26 @@ def test_an_unfinished_file_fails_its_series_until_the_slice_arrives(tmp_path, n
     assert only_source(tmp_path).problem is None
     last.unlink()
     assert f"{name} is an unfinished file" in only_source(tmp_path).problem
+
+
+def test_a_slice_that_is_only_there_compressed_fails_its_series(tmp_path):
+    last = write_dicom_series(tmp_path, ramp())[-1]
+    (tmp_path / "0003.dcm.gz").write_bytes(gzip.compress(last.read_bytes()))
+    assert only_source(tmp_path).problem is None
+    last.unlink()
+    assert "unpack" in only_source(tmp_path).problem
+
+
+def test_a_series_of_which_no_file_is_finished_fails(tmp_path):
+    write_dicom_series(tmp_path / "a", ramp())
+    write_dicom_series(tmp_path / "b", ramp(), name="{}.dcm.part")
+    sound, unfinished = io.find_sources(tmp_path)
+    assert (sound.problem, unfinished.modality, "unfinished" in unfinished.problem) == (None, "CT", True)
+
+
+def test_a_damaged_report_is_no_lost_slice(tmp_path):
+    write_dicom_series(tmp_path, ramp())
+    report = dicom_slice(ramp()[..., 0], SOPClassUID=uid.BasicTextSRStorage, Modality="SR")
+    del report[0x00200000:]
+    save_dicom(tmp_path, [report], "report.dcm")
+    assert {source.modality: bool(source.problem) for source in io.find_sources(tmp_path)} == {"CT": False, "SR": True}
