@@ -50,6 +50,7 @@ def bfc(
     other = image if given is None else _as_image(given, affine)
     if other.voxels.shape[:3] != image.voxels.shape[:3]:
         raise EdaError(f"the array that gives the field must have the shape {shape[:3]}, got {other.voxels.shape}")
+    running = _running("bfc", settings, mask=mask, field_from=field_from, apply_field=apply_field)
     TASKS["bfc"].check_values(image, settings)
     if field_from is not None:
         sharing.check_guide(other, "field_from", settings)
@@ -58,7 +59,7 @@ def bfc(
         guessed = affine_from_content(volume_at(other.voxels, index) if inside is None else inside)
         image = Image(image.voxels, guessed)
         other = image if given is None else Image(other.voxels, guessed)
-    with _running("bfc", settings, mask=mask, field_from=field_from, apply_field=apply_field) as model:
+    with running as model:
         if apply_field is None:
             result = sharing.correct(image, model, inside, other, "field_from", index)
         else:
@@ -82,10 +83,11 @@ def mar(
     image, shape = _as_image(hu, affine), np.shape(hu)
     if isinstance(metal_mask, str) and metal_mask == AUTO:
         metal_mask = None
+    running = _running("mar", settings, mask=metal_mask)
     TASKS["mar"].check_values(image, settings)
     if affine is None:
         check_shape_shows_slices(image.voxels)
-    with _running("mar", settings, mask=metal_mask) as model:
+    with running as model:
         result = reduce_metal(image, model, _as_mask(metal_mask, shape), settings.threshold)
     return replace(result, voxels=result.voxels.reshape(shape), metal=result.metal.reshape(shape))
 
