@@ -137,7 +137,7 @@ def _check_no_clash(jobs: list[Job], other_inputs: Sequence[Path] = ()) -> None:
     sides = {path for job in jobs for path in job.side_inputs.values() if path.exists()}
     inputs = [*other_inputs, *(file for job in jobs for file in job.source.files)]
     inputs += [file for job in jobs if job.companion for file in job.companion.source.files]
-    read = {_key(file) for file in inputs} | {_key(file) for side in sides for file in _files_of(side)}
+    read = set(map(_key, {*inputs, *(file for side in sides for file in _files_of(side))}))
     written: dict[str, Job] = {}
     for job in jobs:
         for output in (job.output, *job.side_outputs.values()):

@@ -60,7 +60,7 @@ class Content(NamedTuple):
     inversion_time: float | None = None
     flip_angle: float | None = None
     b_value: float | None = None
-    gradient: tuple[float, ...] = ()
+    gradient: tuple[float, ...] = (0, 0, 0)
     diffusion_order: float | None = None
     diffusion_numbers: tuple[float, ...] = ()
     """Philips' numbers of the b-value and of the gradient."""
@@ -181,7 +181,7 @@ def _with_mr(content: Content, groups: Groups, vendor: Vendor, terms: list[str])
         or None,
         flip_angle=tags.hint(groups["MRTimingAndRelatedParametersSequence"], "FlipAngle"),
         b_value=b_value,
-        gradient=tuple(round(part, 2) for part in gradient) if any(gradient) else (),
+        gradient=tuple(round(part, 3) for part in (*gradient, 0, 0, 0)[:3]),
         diffusion_order=vendor.hint(Private.PHILIPS_DIFFUSION_ORDER) or None,
         diffusion_numbers=vendor.numbers(Private.PHILIPS_B_NUMBER, Private.PHILIPS_GRADIENT_NUMBER),
     )

@@ -95,9 +95,10 @@ class Vendor:
 
 def values(dataset: Dataset, key: str | int) -> tuple[Any, ...]:
     """The values of an attribute that is not a sequence; none if it is absent or empty."""
-    element = dataset.get_item(tag_of(key))
-    if element is None:
+    tag = tag_of(key)
+    if int(tag) not in dataset.keys():  # noqa: SIM118  (most are absent, and this is by far the quickest test)
         return ()
+    element = dataset.get_item(tag)
     if isinstance(element, RawDataElement):
         return _parse(element.tag, element.VR, element.value, element.is_implicit_VR, element.is_little_endian)
     return _as_tuple(element.value)

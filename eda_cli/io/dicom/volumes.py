@@ -1,5 +1,6 @@
 """Sorting the frames that share each position into volumes: by what they show, and only then by counters."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import pairwise
@@ -19,6 +20,7 @@ _Key = tuple[float | tuple[float, ...], ...]
 _KINDS = (None, *get_args(VolumeKind))
 _JITTER = 0.1
 """The share by which the echo time or b-value of one volume can vary from slice to slice."""
+_SAME_GRADIENT = 0.01
 
 
 class Unsortable(Exception):
@@ -52,7 +54,11 @@ def sort_into_volumes(planes: Table) -> tuple[Table, bool]:
 
 
 def missing_volume(volumes: Table) -> str | None:
-    """What shows that a whole volume is missing from between the others."""
+    """What shows that a volume is missing from between the others, or that the slices of one are."""
+    for volume in volumes:
+        times = {frame.content.time_point for frame in volume}
+        if volume[0].instance.series.modality == "MR" and 1 < len(times) < len(volume):  # some number each slice
+            return f"its slices are from {len(times)} time points, each of which lacks the others'"
     contents = [volume[0].content for volume in volumes]
     numbered = {
         "time point": [content.time_point for content in contents],
@@ -99,7 +105,7 @@ def _labels(planes: Table) -> dict[Frame, _Label]:
     echoes = _ranks(planes, lambda content: (content.echo_time or 0,))
     b_values = _ranks(planes, lambda content: (content.b_value or 0,))
     phases = _ranks(planes, lambda content: (content.phase or 0,))
-    labels = {}
+    gradients, labels = _alike({frame.content.gradient for frame in echoes}), {}
     for frame in echoes:
         content = frame.content
         kind = _KINDS.index(content.kind)
@@ -112,7 +118,7 @@ def _labels(planes: Table) -> dict[Frame, _Label]:
             phases[frame],
             content.diffusion_order or 0,
         )
-        labels[frame] = _Label(place, (b_values[frame], content.gradient))
+        labels[frame] = _Label(place, (b_values[frame], gradients[content.gradient]))
 
     def refine(value: Callable[[Content], tuple[float, ...]], is_place: bool) -> None:
         ranks = _ranks(planes, value)
@@ -130,6 +136,15 @@ def _labels(planes: Table) -> dict[Frame, _Label]:
     refine(lambda content: (content.inversion_time or 0,), is_place=False)
     refine(lambda content: (content.flip_angle or 0,), is_place=False)
     return labels
+
+
+def _alike(gradients: set[tuple[float, ...]]) -> dict[tuple[float, ...], tuple[float, ...]]:
+    """For each gradient, the first of those that differ from it by noise alone."""
+    firsts: dict[tuple[float, ...], tuple[float, ...]] = {}
+    for gradient in sorted(gradients):
+        near = (first for first in firsts.values() if math.dist(first, gradient) < _SAME_GRADIENT)
+        firsts[gradient] = next(near, gradient)
+    return firsts
 
 
 def _ranks(planes: Table, value: Callable[[Content], tuple[float, ...]]) -> dict[Frame, int]:
@@ -223,7 +238,8 @@ def _check_unmixed(volumes: Table) -> None:
         mixed = {
             "echoes": len({content.echo_number or 1 for content in contents}) > 1,
             "Dixon or spin-labelling images": len({content.kind for content in contents}) > 1,
-            "diffusion gradients": len({content.gradient for content in contents}) > 1,
+            "diffusion gradients": np.ptp([content.gradient for content in contents], axis=0).max()
+            > 2 * _SAME_GRADIENT,
         }
         _refuse_mixed(name for name, is_mixed in mixed.items() if is_mixed)
     measured = {
@@ -236,7 +252,7 @@ def _check_unmixed(volumes: Table) -> None:
 def _drifts_too_far(values: np.ndarray) -> bool:
     """Whether a row of (volume, position) values spreads by more than jitter, or halfway to another row's."""
     gaps = np.diff(np.sort(values, axis=0), axis=0)
-    allowed = np.minimum(_JITTER * values.max(axis=1), gaps[gaps > 0].min(initial=np.inf) / 2)
+    allowed = np.minimum(_JITTER * values.max(axis=1).clip(min=1), gaps[gaps > 0].min(initial=np.inf) / 2)
     return bool((np.ptp(values, axis=1) > np.abs(allowed)).any())
 
 

@@ -223,3 +223,22 @@ def test_a_real_united_imaging_series_is_ordered_by_the_times_of_its_tiles(share
         dataset.InstanceNumber = number
     save_dicom(tmp_path, datasets)
     assert np.array_equal(load(tmp_path).voxels, io.read_image(source).voxels)
+
+
+def test_noise_in_a_gradient_or_a_zero_b_value_parts_no_volume(tmp_path):
+    volumes = dicom_volumes(STORED)
+    for n, volume in enumerate(volumes):
+        for z, dataset in enumerate(volume):
+            gradient = np.multiply(GRADIENTS[n], 0.9949 + 2e-4 * z) + 1e-7 * (z % 2)
+            dataset.update(item(DiffusionBValue=B_VALUES[n] + 1e-3 * z, DiffusionGradientOrientation=gradient.tolist()))
+    save_dicom(tmp_path, [dataset for volume in volumes for dataset in volume])
+    assert np.array_equal(load(tmp_path).voxels, STORED)
+
+
+def test_halves_of_two_time_points_are_not_taken_for_one_volume(tmp_path):
+    first, second, _ = volumes = dicom_volumes(STORED)
+    for n, volume in enumerate(volumes):
+        for dataset in volume:
+            dataset.TemporalPositionIdentifier = n + 1
+    save_dicom(tmp_path, first[:2] + second[2:])
+    assert "from 2 time points" in only_source(tmp_path).doubt
