@@ -13,6 +13,8 @@ FAINT = 0.04
 """A gain below this is the network's noise."""
 DEEP, LEAST_AREA = 0.16, 0.003
 """A patch is this deep in every view, over this share of the picture."""
+DARKEST, FAIREST = 0.25, 0.78
+"""Beyond these levels skin shows little colour, so any surface without a clear one may be skin."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
 """On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
 
@@ -42,15 +44,21 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray) -> bool
     step, drops = np.median(steps, 0), steps.mean(1)
     # A shadow dims all that it crosses by one factor. An object's contrast varies with what lies behind it.
     evenness = np.mean(np.abs(drops - step.mean()) < 0.3 * step.mean())
-    if evenness < 0.5 or brownness(step) > 0.3:
+    if evenness < 0.5 or brownness(step) > 0.15:
         return False
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be shown to be something else.
-    flesh, pale, colourless = (np.mean(kind) > 1 / 3 for kind in skin_colours(log_photo, around))
+    flesh, pale, colourless = (np.mean(kind) for kind in skin_colours(log_photo, around))
+    if pale < 0.08 and colourless < 1 / 3:
+        return True
     is_crisp = np.median(depth[core]) < 1.3 * step.mean()  # pigment and a dermoscope's vignette fade in
-    if pale:
-        return bool(not flesh and is_crisp and evenness > 0.6 and is_rough(log_photo, around))
-    is_blot = evenness > 0.9 and (core.mean() < 0.1 or not touches_frame(core))
-    return not colourless or bool(is_crisp and (not is_blot or is_rough(log_photo, around)))
+    level = np.exp(np.median(log_photo[around].max(1)))
+    if flesh > 1 / 4 or not DARKEST < level < FAIREST or not is_crisp:
+        return False
+    if is_rough(log_photo, around):
+        return bool(evenness > 0.6 or pale < 1 / 3)
+    is_alone = evenness > 0.85  # it meets no object that could cast it, and no second surface
+    is_deep = step.mean() > 0.9  # with no grain to show through, it may as well be dark skin or cloth
+    return bool(pale < 0.08 and not is_deep and (not is_alone or (touches_frame(core) and core.mean() > 0.1)))
 
 
 def touches_frame(region: np.ndarray) -> bool:
@@ -78,7 +86,8 @@ def skin_colours(log_photo: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, 
     red, green, blue = (colours[:, channel] for channel in (0, colours.shape[1] // 2, -1))
     redness, yellowness = red - green, green - blue
     is_grey_photo = np.ptp(colours, axis=1).mean() < 0.004 or np.std(log_photo[..., 0] - log_photo[..., -1]) < 0.004
-    pale = (redness > 0.03) & (yellowness < 0.2 + 3 * redness) | is_grey_photo
+    is_sallow = (redness > -0.15) & (yellowness > 0.15) & (yellowness < 0.7)
+    pale = (redness > 0.03) & (yellowness < 0.2 + 3 * redness) | is_sallow | is_grey_photo
     return pale & (redness > 0.12), pale, (redness > -0.2) & (np.abs(yellowness) < 0.3)
 
 

@@ -6,8 +6,8 @@ import eda_cli
 from eda_cli.tasks.shadow.evidence import judge_patches
 from eda_cli.tasks.shadow.gain_map import in_logs
 from eda_cli.tasks.shadow.scenes import as_pixels, paving
-from eda_cli.tasks.shadow.skin import PIGMENTS, add_mark, draw_marked_skin, draw_patch, draw_skin
-from eda_cli.training.draws import blurred
+from eda_cli.training.draws import blurred, normal
+from tests.tasks.shadow.skin import PIGMENTS, add_hair, add_mark, draw_marked_skin, draw_patch, draw_skin
 
 SHAPE = (256, 256)
 
@@ -45,3 +45,18 @@ def test_a_mark_is_left_alone_with_a_note(seed, tone, kind):
     result = eda_cli.shadow(photo)
     assert np.array_equal(result.pixels, photo)
     assert "a mask would remove it" in result.notes[-1]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_grain_and_hair_do_not_pass_fair_skin_off_as_ground(seed):
+    rng = np.random.default_rng(seed)
+    skin = add_hair(rng, draw_skin(rng, SHAPE, 0) * (1 + 0.04 * normal(rng, *SHAPE))).clamp(max=1)
+    assert not judged(add_mark(rng, skin, draw_patch(rng, SHAPE, (0, 0.8), 0.6), "tattoo"), skin)[0].any()
+
+
+@pytest.mark.parametrize("colour", [(41, 36, 32), (36, 36, 38), (96, 65, 52)])
+def test_a_dark_arm_or_sleeve_before_a_plain_wall_is_no_shadow(colour):
+    wall = torch.full((3, *SHAPE), 0.55) * torch.tensor([0.97, 1, 1.03])[:, None, None]
+    photo = wall.clone()
+    photo[:, :, 90:160] = torch.tensor(colour)[:, None, None] / 255
+    assert not judged(photo, wall)[0].any()
