@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from eda_cli.tasks.shadow.evidence import may_be_skin
+from eda_cli.tasks.shadow.network import BLACK_LEVEL
 from eda_cli.tasks.shadow.outline import blur, local_mean, outline_of, signed_distance, slopes
 
 STRIP = 5
@@ -17,6 +18,8 @@ SAME_SURFACE = 0.07
 """Colours that differ by much more than this belong to different surfaces."""
 CELL, CONTOURS = 4, 8
 """A line is looked for in cells of this side, on this many contours in each half of the penumbra."""
+CRUSHED, CRUSHED_SKIN = 30 / 255, 8 / 255
+"""Below this level a shadow's colour is unsure. A lesion's is kept as long as any is left."""
 SLACK = 4
 """How far the gain's own edge is followed away from the given outline."""
 
@@ -45,14 +48,14 @@ def matched(log_photo: np.ndarray, gain: np.ndarray, outline: np.ndarray) -> np.
     if not (edge & has_sides).any():
         return gain
     lit, shaded = (local_mean(log_photo + gain, side, reach) for side in (outer, inner))
-    tint = _tint(lit - shaded, edge & has_sides, shadows, is_skin)
     depth = gain.mean(2, keepdims=True).clip(min=0)
     full_depth = local_mean(depth, inner, 8).clip(min=0.05)
-    tint = tint.clip(-full_depth / 2, full_depth / 2)  # more than that is no error of the network's, but an object
+    tint = _tint(lit - shaded, edge & has_sides, shadows, is_skin, full_depth)
     gain, shaded = gain + tint * (depth / full_depth).clip(max=1), shaded + tint
 
     expected = lit + (shaded - lit) * _ramp(across, -1, 1)
-    return gain + _line(expected - log_photo - gain, has_sides * _likeness(lit - shaded), across)
+    gain = gain + _line(expected - log_photo - gain, has_sides * _likeness(lit - shaded), across)
+    return gain + _borrowed_hue(log_photo, gain, inner, outer, is_skin) * _ramp(across, -1, 0)
 
 
 def _penumbra(gain: np.ndarray, edge: np.ndarray) -> np.ndarray:
@@ -62,10 +65,15 @@ def _penumbra(gain: np.ndarray, edge: np.ndarray) -> np.ndarray:
     return (2 * means[..., 0] / (means[..., 1] + 1e-3)).clip(2.5, 20)
 
 
-def _tint(steps: np.ndarray, edge: np.ndarray, shadows: np.ndarray, is_skin: bool) -> np.ndarray:
-    """The gain that is still missing, as far as the steps along the edge agree on it."""
-    tint = _consensus(steps, edge, shadows, is_skin)
-    return tint * min(float(_likeness(steps[edge] - tint[edge]).mean()) / 0.6, 1) ** 2
+def _tint(steps: np.ndarray, edge: np.ndarray, shadows: np.ndarray, is_skin: bool, depth: np.ndarray) -> np.ndarray:
+    """The gain that is still missing. Its brightness and its hue each count as far as the edge agrees on them."""
+    noise = 1 if is_skin else max(2 * float(np.median(depth[edge])), 1)  # it grows with a deep shadow's gain
+    tint = noise * _consensus(steps / noise, edge, shadows, is_skin)
+    brightness, spread = tint.mean(2, keepdims=True), (steps[edge] - tint[edge]) / noise
+    hue_spread = spread - spread.mean(1, keepdims=True)
+    trust, hue_trust = (min(float(_likeness(each).mean()) / 0.6, 1) ** 2 for each in (spread, hue_spread))
+    # Much more than the network found is no error of its own, but an object under the mask.
+    return (trust * brightness).clip(-depth / 2, depth / 2) + (hue_trust * (tint - brightness)).clip(-depth, depth)
 
 
 def _consensus(gains: np.ndarray, where: np.ndarray, shadows: np.ndarray, is_skin: bool) -> np.ndarray:
@@ -100,6 +108,20 @@ def _line(error: np.ndarray, trust: np.ndarray, across: np.ndarray) -> np.ndarra
     share = (3 - 2 * np.abs(across)).clip(0, 1) / (total(0.95 * trust + 0.05) + 1e-6)
     line[rows, columns] = np.stack([total(trust * channel) * share for channel in error.T], 1)
     return line
+
+
+def _borrowed_hue(
+    log_photo: np.ndarray, gain: np.ndarray, inner: np.ndarray, lit: np.ndarray, is_skin: bool
+) -> np.ndarray:
+    """A deep shadow leaves only noise of a channel near black. There the lit surface nearby gives the hue."""
+    near = np.ones((5, 5), np.uint8)
+    darkest = blur(cv2.erode(np.exp(log_photo.min(2)) - np.float32(BLACK_LEVEL), near), 2)
+    crushed = CRUSHED_SKIN if is_skin else CRUSHED
+    if np.median(darkest[inner]) > crushed:  # then what is near black is a mark, not the shadow
+        return np.zeros_like(gain)
+    weight = _ramp(darkest, crushed, crushed / 2) * _ramp(blur(cv2.dilate(gain.max(2), near), 2), 1, 1.5)
+    difference = local_mean(log_photo, lit, 12) - log_photo - gain
+    return weight * (difference - difference.mean(2, keepdims=True))
 
 
 def _likeness(difference: np.ndarray) -> np.ndarray:

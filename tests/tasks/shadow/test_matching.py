@@ -80,3 +80,18 @@ def test_a_close_mask_removes_a_shadow_that_was_left_alone():
     photo = shaded(truth, RADIUS < 50)
     assert np.array_equal(eda_cli.shadow(photo).pixels, photo)
     assert np.abs(eda_cli.shadow(photo, mask=RADIUS < 50).pixels - truth)[RADIUS < 50].mean() < 3
+
+
+def test_noise_in_a_crushed_channel_does_not_become_colour():
+    colour, shadow = (200, 190, 165), RADIUS < 80
+    noise = 15 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(*SHAPE, 3)), (2, 2, 0))
+    photo = (shaded(plain(colour), shadow, (0.015, 0.15, 0.25)) + noise * shadow[..., None]).clip(0).astype(np.uint8)
+    result = eda_cli.shadow(photo, mask=shadow).pixels[RADIUS < 70].astype(float)
+    assert np.quantile(np.abs(result[:, 0] - result[:, 1] - 10), 0.95) < 15
+
+
+def test_a_wound_in_a_deep_shadow_stays_red():
+    truth = np.where((RADIUS < 25)[..., None], plain((140, 12, 12)), plain((225, 175, 145)))
+    result = eda_cli.shadow(shaded(truth, COLUMNS < 200, (0.25, 0.25, 0.25)), mask=COLUMNS < 200).pixels
+    red, green, _ = result[RADIUS < 20].mean(0)
+    assert red > 130 and green < 30
