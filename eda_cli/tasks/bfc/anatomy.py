@@ -138,7 +138,7 @@ def draw_trunk(rng: Rng, shape: Sequence[int]) -> Body:
     levels[0] = muscle
     if chance(rng, 0.5):
         levels[1] = muscle
-    inner = torch.stack([level * texture(0.35) for level in levels]).gather(0, organ[None])[0]
+    inner = torch.stack([level * texture(0.2) for level in levels]).gather(0, organ[None])[0]
     seam = highest - heights.scatter(0, organ[None], -9).amax(0)
     volume = _laid_over(resize(inner, shape), fat, rng.uniform(-0.05, 0.3) - resize(seam, shape), 12)
     wall = log_uniform(rng, 0.04, 0.5) * (1 + 0.35 * smooth_noise(rng, 4, shape))
@@ -149,6 +149,14 @@ def draw_trunk(rng: Rng, shape: Sequence[int]) -> Body:
         lace = rng.uniform(0.1, 0.5) - lace.abs() if chance(rng, 0.4) else lace - rng.uniform(-0.5, 1.2)
         level = log_uniform(rng, 0.4, 1.6) if chance(rng, 0.7) else rng.uniform(0.01, 0.3)
         volume = _laid_over(volume, level * resize(texture(0.4), shape), resize(torch.minimum(patch, lace), shape), 4)
+    if chance(rng, 0.75):  # paired organs, such as kidneys, which are as bright as each other
+        centre, radii = (
+            rng.uniform([-0.5, -0.45, 0.2], [0.5, 0.45, 0.55]),
+            rng.uniform([0.3, 0.12, 0.1], [0.8, 0.3, 0.22]),
+        )
+        away = sum(((axis - c) / r) ** 2 for axis, c, r in zip((along, y, x.abs()), centre, radii, strict=True))
+        organ_level = log_uniform(rng, 0.45, 1.6) * resize(texture(0.15), shape)
+        volume = _laid_over(volume, organ_level, 1 - away + 0.3 * smooth_noise(rng, 8, shape), 5)
     volume = _laid_over(volume, fat * resize(texture(0.25), shape), wall - depth, 50)
     if chance(rng, 0.5):
         volume = _laid_over(volume, rng.uniform(0.1, 0.7), rng.uniform(0.01, 0.04) - depth, 50)

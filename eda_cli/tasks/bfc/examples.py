@@ -22,22 +22,19 @@ COIL_MM = 190  # a smaller view sees only a part of a field
 class BiasOptions:
     """The recipe's [examples]. docs/training.md explains them."""
 
-    label_share: float = 0.7
+    label_share: float = 0.68
+    breast_share: float = 0.08
     trunk_share: float = 0.22
-    breast_share: float = 0.0
-    array_share: float = 0.3
-    unbiased_share: float = 0.3
-    mildest_field: float = 0.02
-    lesion_share: float = 0.3
-    mass_share: float = 0.4
-    object_share: float = 0.2
+    array_share: float = 0.42
+    unbiased_share: float = 0.06
+    lesion_share: float = 0.25
+    mass_share: float = 0.3
+    object_share: float = 0.15
     crop_share: float = 0.15
     mask_share: float = 0.25
-    scan_weight: float = 0.35
-    pair_weight: float = 1.0
-    mass_weight: float = 3.0
-    error_floor: float = 0.7
-    mass_floor: float = 0.02
+    scan_weight: float = 0.7
+    pair_weight: float = 0.5
+    mass_weight: float = 2.5
     views_per_volume: int = 1
     flatten_scans: bool = True
     basis_only: bool = False
@@ -66,8 +63,8 @@ class Pair:
 def draw_pair(rng: Rng, item: Item, grid: tuple[int, ...], options: BiasOptions) -> Pair:
     """From a label map, a real scan, or a user's own input and truth."""
     if item.degraded is not None:
-        return _measured(rng, item, item.degraded, grid, options)
-    if item.is_labels and options.breast_share and chance(rng, options.breast_share):
+        return _measured(rng, item, item.degraded, grid)
+    if item.is_labels and chance(rng, options.breast_share):
         return _enhanced(rng, anatomy.draw_breast(rng, grid), options)
     pair = _simulated(rng, _body(rng, item, grid, options), options)
     return _one_slice(rng, pair) if chance(rng, 0.04) else pair
@@ -113,7 +110,7 @@ def _simulated(rng: Rng, body: Body, options: BiasOptions) -> Pair:
     tissue = (clean > max(TISSUE, 1.5 * noise)) & known
     solid = lesions.solidity(tissue)
     kind = _field_kind(rng, options)
-    field = _field(rng, kind, tissue, size_mm, options)
+    field = _field(rng, kind, tissue, size_mm)
     field = field - field[tissue].sum() / tissue.sum().clamp(min=1)
     # The noise must say nothing about this field, or the network reads the field off the background.
     decoy = draw_field(rng, tissue, "array", 0.4 * rng.random()).exp().clamp(max=3) if chance(rng, 0.4) else 1
@@ -135,9 +132,8 @@ def _simulated(rng: Rng, body: Body, options: BiasOptions) -> Pair:
         second = Scan(first.intensity * (lesions.draw_lump(rng, solid, size_mm, radius_mm) > 0), field)
     else:
         kinds = ["surface", "surface", "smooth"] + ["array", "array"] * (kind != "array")
-        added = _field(rng, str(rng.choice(kinds)), tissue, size_mm, options)
-        intensity = first.intensity * added.exp() if chance(rng, 0.5) else received(signal * added.exp())
-        second = Scan(intensity, field + added)
+        added = _field(rng, str(rng.choice(kinds)), tissue, size_mm)
+        second = Scan(received(signal * added.exp()), field + added)
     return Pair((first, second), size_mm, (0.4 * tissue + solid) * (1 + LESION_WEIGHT * lesion), probe)
 
 
@@ -146,7 +142,7 @@ def _enhanced(rng: Rng, body: Body, options: BiasOptions) -> Pair:
     size_mm, typical = body.size_mm, typical_intensity(body.intensity)
     clean, gland = body.intensity / typical, body.intensity > 0.6
     tissue = clean > TISSUE
-    field = _field(rng, "surface" if chance(rng, 0.4) else _field_kind(rng, options), tissue, size_mm, options)
+    field = _field(rng, "surface" if chance(rng, 0.4) else _field_kind(rng, options), tissue, size_mm)
     field = field - field[tissue].sum() / tissue.sum().clamp(min=1)
     gain, beyond = lesions.draw_mass(rng, clean, tissue, size_mm, enhancing=0.85)
     after = clean * gain.exp()
@@ -160,7 +156,7 @@ def _enhanced(rng: Rng, body: Body, options: BiasOptions) -> Pair:
     return Pair((first, second), size_mm, 0.4 * tissue + 3.0 * gland, _probe(gain, beyond, gland, 100))
 
 
-def _measured(rng: Rng, item: Item, degraded: Tensor, grid: tuple[int, ...], options: BiasOptions) -> Pair:
+def _measured(rng: Rng, item: Item, degraded: Tensor, grid: tuple[int, ...]) -> Pair:
     """The user's input, and the same under one more field."""
     seed, frame = rng.integers(2**62), (item.clean > 0).float()
     truth, given = (
@@ -169,7 +165,7 @@ def _measured(rng: Rng, item: Item, degraded: Tensor, grid: tuple[int, ...], opt
     )
     clean, intensity = (each.intensity / typical_intensity(truth.intensity) for each in (truth, given))
     field, tissue = to_log(intensity) - to_log(clean), clean > TISSUE
-    added = _field(rng, "smooth", tissue, truth.size_mm, options)
+    added = _field(rng, "smooth", tissue, truth.size_mm)
     return Pair((Scan(intensity, field), Scan(intensity * added.exp(), field + added)), truth.size_mm, tissue.float())
 
 
@@ -206,18 +202,19 @@ def _field_kind(rng: Rng, options: BiasOptions) -> str:
         return "basis"
     if chance(rng, options.array_share):
         return "array"
-    biased = 1 - options.unbiased_share
-    return str(rng.choice(["none", "smooth", "surface"], p=[options.unbiased_share, biased * 6 / 7, biased / 7]))
+    if chance(rng, options.unbiased_share):
+        return "none"
+    return "surface" if chance(rng, 0.15) else "smooth"
 
 
-def _field(rng: Rng, kind: str, tissue: Tensor, size_mm: Tensor, options: BiasOptions) -> Tensor:
+def _field(rng: Rng, kind: str, tissue: Tensor, size_mm: Tensor) -> Tensor:
     if kind == "none":
         return torch.zeros(tissue.shape)
     if kind == "surface":
         return draw_surface_coil(rng, tissue.shape, size_mm)
     strengths = {
         "basis": rng.uniform(0.05, 0.5),
-        "smooth": options.mildest_field + 0.35 * rng.random() ** 2,
+        "smooth": 0.03 + 0.35 * rng.random() ** 2,
         "array": rng.uniform(0.08, 0.7),
     }
     field = draw_field(rng, tissue, kind, strengths[kind])

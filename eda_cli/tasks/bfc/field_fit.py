@@ -88,8 +88,8 @@ class FieldFit(nn.Module):
         with torch.no_grad():
             matrix = self._normal_matrix(evidence.weights)
             matrix.diagonal(dim1=1, dim2=2).add_(ridge)
-            # Newton's method. The earlier steps show where peaks must be held down, so few rounds are needed.
-            change = torch.zeros_like(earlier)
+            # Newton's method, from the whole field that the earlier steps found, of which they removed 1 − σ.
+            change = earlier * (sigma / (1 - sigma).clamp(min=0.05))[:, None]
             for _ in range(SOLVES):
                 peaks = prior.against_peaks * (_synthesise(bend * (earlier + change), self.coarse) > prior.free_peak)
                 penalty = _gram(peaks + prior.against_bends, self.coarse).mul_(bend[:, None])
@@ -118,9 +118,7 @@ class FieldFit(nn.Module):
         One fixed ridge is too stiff for an array coil or too loose for a body coil, so it follows the field so far.
         """
         sigma = sigma[:, None]
-        spectrum = (earlier.square() @ self.bands).sqrt()
-        if not cues.shape[1]:  # a network without cues removes only the sampler's share of the field
-            spectrum = spectrum / (1.05 - sigma)
+        spectrum = (earlier.square() @ self.bands).sqrt() / (1.05 - sigma)
         features = torch.cat([torch.log1p(30 * spectrum) - 1.5, 4 * sigma - 2, (sigma > 0.99).float(), cues], 1)
         level, slope, pull = self.adapt(features).split(1, 1)
         order = torch.log1p(self.squared_orders.sum(1))

@@ -49,7 +49,7 @@ def add_lesion(rng: Rng, healthy: Tensor, tissue: Tensor, size_mm: Tensor) -> tu
     beyond = draw_lump(rng, solidity(tissue), size_mm, min(log_uniform(rng, 8, 50), 0.3 * float(size_mm.max())))
     inside = (0.5 - beyond / rng.uniform(1, 4)).clamp(0, 1) * tissue
     level = (healthy * inside).sum() / inside.sum().clamp(min=1e-6)
-    gain = rng.uniform(0.4, 0.85) if chance(rng, 0.4) else log_uniform(rng, 1.15, 2 if chance(rng, 0.6) else 6)
+    gain = rng.uniform(0.4, 0.85) if chance(rng, 0.4) else log_uniform(rng, 1.15, 2 if chance(rng, 0.85) else 5)
     texture = (0.3 * rng.random() ** 2 * smooth_noise(rng, 20, healthy.shape)).exp()
     return torch.lerp(healthy, gain * level * texture, inside), beyond < 0
 

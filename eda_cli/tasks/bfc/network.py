@@ -13,10 +13,9 @@ from eda_cli.runtime.threads import volume_sum
 from eda_cli.runtime.unet import UNet, interleaved
 from eda_cli.tasks.bfc.field_fit import BEND_MM, DATA_WEIGHT, CoilPrior, Evidence, FieldFit
 
-FREE_PEAK = (BEND_MM / 60) ** 2  # the central brightening at 3 T bends within 60 mm or so
+FREE_PEAK = (BEND_MM / 85) ** 2  # deep in the body, where only the central brightening at 3 T makes a peak
 THINNEST_MM = 20
-SKIN_MM = 8
-STILL_LEFT = 0.4  # of σ, once the whole field so far is removed
+SKIN_MM, SHALLOW_MM = 8, 15
 
 
 def to_log(intensity: Tensor) -> Tensor:
@@ -47,8 +46,7 @@ class BiasNetwork(Network):
 class TissueFieldNetwork(BiasNetwork):
     """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field.
 
-    A `coil_aware` one also knows the grid's size, says where the coil prior is firmer or softer, and looks at the
-    image with all of the field so far removed. `rare_classes` begin with low odds, so a trained network can gain them.
+    A `coil_aware` one also knows the grid's size, and says where the coil prior is firmer or softer.
     """
 
     def __init__(
@@ -58,12 +56,11 @@ class TissueFieldNetwork(BiasNetwork):
         grid: int,
         orders: int,
         classes: int,
-        rare_classes: int = 0,
         coil_aware: bool = False,
     ) -> None:
         super().__init__()
         self.grid = (grid,) * 3
-        self.outputs = [classes, 1, 1, rare_classes, 2 * coil_aware]
+        self.outputs = [classes, 1, 1, 2 * coil_aware]
         self.cues = 3 * coil_aware
         self.unet = UNet(3, 3, sum(self.outputs), widths, depths, 1, normalise_output=True, cues=self.cues)
         head = self.unet.get_parameter("head.weight")
@@ -72,25 +69,20 @@ class TissueFieldNetwork(BiasNetwork):
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
         with torch.autocast(x.device.type, enabled=False):
-            removed = condition[:, :1] - x
-            if self.cues:  # the sampler has removed only 1 − σ of the field found so far
-                removed = removed / per_sample((1 - sigma).clamp(min=1e-3), x)
-                x, sigma = condition[:, :1] - removed, torch.where(sigma < 0.999, STILL_LEFT * sigma, sigma)
             size_mm = _size_of(condition)
             cues = (size_mm / 160).log()[:, : self.cues]
             image = _normalised(x)
             features = _features(image)
         output = self.unet(features, sigma, cues).contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            common, confidence, offset, rare, firmness = output.split(self.outputs, 1)
+            classes, confidence, offset, firmness = output.split(self.outputs, 1)
             image = image[..., ::2, ::2, ::2]
             weight = (4 * (confidence / 2).tanh()).exp() * (10 * image).clamp(max=1).square() + 1e-6
             weight = DATA_WEIGHT * weight / volume_sum(weight)  # a free total collapses to zero in training
-            classes = torch.cat([common, rare - 3], 1)
             odds = (6 * (classes / 3).tanh()).exp()  # torch's softmax depends on the number of threads
             evidence = Evidence((image + 0.003).log() - 0.3 * offset, odds * (weight / odds.sum(1, keepdim=True)))
             prior = _coil_prior(image, size_mm, firmness)
-            return x - self.fit(evidence, prior, sigma, removed, cues)
+            return x - self.fit(evidence, prior, sigma, condition[:, :1] - x, cues)
 
 
 class SliceNoiseNetwork(BiasNetwork):
@@ -139,12 +131,18 @@ def _coil_prior(image: Tensor, size_mm: Tensor, firmness: Tensor) -> CoilPrior:
     """It holds in the body's interior: at the skin, a field does peak under each coil."""
     coarse = [side // 2 for side in image.shape[2:]]
     body = resize((image / 0.15 - 0.5).clamp(0, 1), coarse)
-    blurs = gaussian_blurs(size_mm / SKIN_MM, coarse[0])
-    depth = torch.stack([along_axes(each, list(blur)) for each, blur in zip(body, blurs, strict=True)])
-    interior = (2.5 * depth - 1.5).clamp(min=0).square() + 1e-3 * body
+
+    def surrounded(reach_mm: float) -> Tensor:
+        blurs = gaussian_blurs(size_mm / reach_mm, coarse[0])
+        return torch.stack([along_axes(each, list(blur)) for each, blur in zip(body, blurs, strict=True)])
+
+    interior = (2.5 * surrounded(SKIN_MM) - 1.5).clamp(min=0).square() + 1e-3 * body
     interior = DATA_WEIGHT * interior / (volume_sum(interior) + 1e-6)
     peaks, bends = (resize(firmness, coarse) / 2).tanh().split(1, 1) if firmness.shape[1] else (0 * body, 0 * body)
-    return CoilPrior(size_mm, interior * 0.5, FREE_PEAK * (2.5 * peaks).exp(), interior * 3e-3 * (6 * bends).exp())
+    # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
+    shallow = (4 - 4 * surrounded(SHALLOW_MM)).clamp(0, 1)
+    free_peak = FREE_PEAK * (0.4 * peaks + shallow * (1.2 + 1.5 * peaks)).exp()
+    return CoilPrior(size_mm, 0.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp())
 
 
 NETWORKS: Networks[BiasNetwork] = {"tissue-field": TissueFieldNetwork, "slice-noise": SliceNoiseNetwork}

@@ -24,6 +24,8 @@ from eda_cli.training.draws import Rng, chance
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, pick, root_mean_square
 
 LONGEST_SIDE = 144
+ERROR_FLOOR = 1.2  # percent. A lower one teaches it to leave mild fields in.
+MASS_FLOOR = 0.1  # of a mass's contrast; the loss levels off below it
 PLANES = ("clean", "degraded", "body", "probe", "trust", "place")
 
 
@@ -83,11 +85,9 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         error, body = halved(attempt.denoised - batch["clean"]), halved(batch["body"])
         drift = error[1::2] - error[::2]
         # Logarithms, so that mild fields count as much as strong ones.
-        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + self.options.error_floor).log()
+        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + ERROR_FLOOR).log()
         shared = (_spread(drift, body[1::2]) + 3).log()
-        mass_lost = (
-            (8 * volume_sum(drift * halved(batch["probe"])[1::2])).square().add(self.options.mass_floor**2).sqrt()
-        )
+        mass_lost = (8 * volume_sum(drift * halved(batch["probe"])[1::2])).square().add(MASS_FLOOR**2).sqrt()
         return own.mean() + (self.options.pair_weight * shared).mean() + self.options.mass_weight * mass_lost.mean()
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
