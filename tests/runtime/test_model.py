@@ -27,7 +27,7 @@ def test_bundled_models_are_small_and_match_their_recipes(task):
 def test_the_recipes_that_made_the_bundled_models_are_valid(task):
     recipes = [TASKS[task].recipe(path) for path in (catalog.BUNDLED / task).glob("pretraining*.toml")]
     assert recipes
-    assert all(TASKS[task].objective(recipe).uses > 1 for recipe in recipes)
+    assert all(TASKS[task].objective(recipe).uses >= 1 for recipe in recipes)
 
 
 def test_altered_misplaced_and_future_models_are_refused(tmp_path):

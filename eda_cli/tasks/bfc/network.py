@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from eda_cli.diffusion.process import per_sample
 from eda_cli.runtime.model import Network, Networks
 from eda_cli.runtime.resampling import along_axes, gaussian_blurs, resize
 from eda_cli.runtime.threads import volume_sum

@@ -15,7 +15,7 @@ def test_the_size_follows_the_image_through_every_mirror():
 
 
 def test_a_grid_of_any_size_gives_a_finite_field():
-    network = TissueFieldNetwork([8, 32], [1, 1], 16, 4, 3, rare_classes=2, coil_aware=True)
+    network = TissueFieldNetwork([8, 32], [1, 1], 16, 4, 3, coil_aware=True)
     sizes = torch.tensor([[0.0, 0, 0], [0.5, 250, 250], [2000, 500, 30]])
     start = START.expand(3, -1, -1, -1, -1)
     assert network(start, torch.ones(3), condition_of(start, sizes)).isfinite().all()
