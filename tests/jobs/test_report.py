@@ -117,3 +117,8 @@ def test_the_most_changed_slices_come_first_and_nan_hides_none():
     before[..., 0] = np.nan
     view = review.view(eda_cli.image.Image(before, CT_AFFINE), before + np.array([9, 1, 0, 5, 3, 0]), None)
     assert [cut.title for cut in view.cuts] == [f"slice {number} of 6" for number in (4, 5, 2)]
+
+
+def test_an_unchanged_ct_shows_first_where_metal_could_have_been_missed():
+    scan = CT[..., [0, 0, 0, 0, 1]]
+    assert review.view(eda_cli.image.Image(scan, CT_AFFINE), scan, None).cuts[0].title == "slice 5 of 5"

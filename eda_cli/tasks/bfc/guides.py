@@ -180,10 +180,11 @@ class Folder:
 
     def _m0_of(self, scan: Scan) -> Scan | None:
         """Perfusion is an ASL scan's ratio to its M0 scan: one intended for it, or with no entity that it lacks."""
-        if not scan.stem.endswith("_asl") or scan.metadata.get("M0Type") in ("Included", "Estimate", "Absent"):
+        if not scan.stem.endswith("_asl"):
             return None
+        is_separate = scan.metadata.get("M0Type") not in ("Included", "Estimate", "Absent")
         candidates = (m0 for m0 in self._m0_scans.get(scan.stem.partition("_")[0], []) if m0.kind == scan.kind)
-        ranks = {m0: (scan.stem in m0.targets, m0.entities <= scan.entities) for m0 in candidates}
+        ranks = {m0: (scan.stem in m0.targets, is_separate and m0.entities <= scan.entities) for m0 in candidates}
         fitting = (m0 for m0, rank in ranks.items() if any(rank))
         return max(fitting, key=lambda m0: (ranks[m0], len(m0.entities & scan.entities)), default=None)
 

@@ -85,6 +85,7 @@ def n4(image: Image, levels: int | None = None, body: np.ndarray | None = None) 
     corrector = sitk.N4BiasFieldCorrectionImageFilter()
     if levels:
         corrector.SetMaximumNumberOfIterations([50] * levels)
+        corrector.SetConvergenceThreshold(0)  # as in ANTs; SimpleITK's default stops early
         spans = [math.ceil(image.spacing[axis] * volume.shape[axis] / N4_KNOTS_MM) for axis in long_axes]
         corrector.SetNumberOfControlPoints([count + corrector.GetSplineOrder() for count in spans])
     try:

@@ -55,6 +55,8 @@ def view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
         return Cut(f"slice {index + 1} of {len(before)}", tiles)
 
     changes = np.array([np.abs(_change(*pair)).mean() for pair in zip(before, after, strict=True)])
+    if not changes.any():  # any metal that was missed is in the densest slices
+        changes = np.array([np.nan_to_num(hu).max().clip(min=0) for hu in before], float)
     return View(list(map(shown, most_changed(changes))), aspect(plane, image))
 
 

@@ -49,7 +49,7 @@ SETS = {  # the first member gives the field
     "ASL by intent": {
         "sub-1_dir-PA_m0scan": {"IntendedFor": ["perf/sub-1_run-1_asl.nii", "bids::sub-1/perf/sub-1_run-2_asl.nii"]},
         "sub-1_run-1_asl": None,
-        "sub-1_run-2_asl": None,
+        "sub-1_run-2_asl": {"M0Type": "Included"},
     },
     "dcm2niix": {"gre_e1": echo(1), "gre_e2": echo(2), "gre_e10": echo(10)},
     "dcm2niix without JSON": dict.fromkeys(["gre_e1", "gre_e2"]),
