@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel as nib
@@ -146,11 +147,15 @@ def test_version_and_completion(eda):
 def test_a_terminal_gets_a_progress_bar_and_stdout_stays_json(tmp_path):
     screen, terminal = pty.openpty()
     command = [EDA, "mar", save(tmp_path / "ct.nii", CT, CT_AFFINE), "-o", tmp_path / "out.nii", "--json"]
-    out = subprocess.check_output(command, stderr=terminal, env=os.environ | {"TERM": "xterm"})
-    assert json.loads(out)["status"] == "done"
-    assert b"left" in os.read(screen, 65536)
+    shown = b""
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as run:
+        os.close(terminal)
+        with suppress(OSError):  # the end of a terminal; one that nobody reads would fill up and block the command
+            while piece := os.read(screen, 65536):
+                shown += piece
+        assert json.loads(run.stdout.read())["status"] == "done"
     os.close(screen)
-    os.close(terminal)
+    assert (run.returncode, b"left" in shown) == (0, True)
 
 
 def test_a_loop_of_links_is_named(eda):
