@@ -12,7 +12,7 @@ from pydicom.dataelem import RawDataElement
 from eda_cli.errors import EdaError
 from eda_cli.io.dicom import tags
 from eda_cli.io.dicom.frames import Frame
-from eda_cli.io.dicom.instance import Extent, Series, group_by, read_header, series_of
+from eda_cli.io.dicom.instance import Extent, Series, group_by, read_header, series_of, sop_class_of
 from eda_cli.io.dicom.stack import Stack
 from eda_cli.io.formats import finished_path
 from eda_cli.io.guards import check_room, damaged, reading
@@ -68,17 +68,20 @@ def leftovers(dicom_files: list[Path], other_files: Iterable[Path], frames: list
     for path in other_files:
         if _name_pattern(path) in patterns:
             yield Casualty(path, str(damaged(path, "it is named like the slices beside it, but is not DICOM")))
-        elif (finished := finished_path(path)) and finished not in names:
-            series, sop_uid = _claims_of(path)
+        elif (finished := finished_path(path)) and finished not in names and path.is_file():
+            series, sop_uid = claims_of(path)
             if sop_uid not in arrived and (series or _name_pattern(finished) in like_names):
                 yield Casualty(path, f"{path} is an unfinished file; finish the transfer, or remove it", series)
         elif path.suffix in _PACKED and (bare := path.with_suffix("")) not in names and _name_pattern(bare) in patterns:
             yield Casualty(path, f"{path} is a compressed slice; unpack it, or remove it")
 
 
-def _claims_of(path: Path) -> tuple[Series | None, str]:
+def claims_of(path: Path) -> tuple[Series | None, str]:
+    """The series and the SOP instance UID of a damaged file, if enough of it is left."""
     with suppress(EdaError), reading(path):
-        if path.is_file() and "Rows" in (dataset := read_header(path)):
+        dataset = read_header(path)
+        # Rows comes after all that identifies the series. What is left of a report is no lost slice.
+        if "Rows" in dataset or ((known := sop_class_of(dataset).keyword) and "Image" not in known):
             return series_of(dataset, path), tags.text(dataset, "SOPInstanceUID")
     return None, ""
 

@@ -52,7 +52,6 @@ def scan(paths: Iterable[Path]) -> Findings:
     """Reads the header of each file."""
     findings = Findings()
     for path in paths:
-        series = None
         try:
             with reading(path):
                 dataset = read_header(path)
@@ -61,13 +60,10 @@ def scan(paths: Iterable[Path]) -> Findings:
                 if is_non_image(dataset):
                     findings.non_images.append(NonImage(path, series_of(dataset, path), sop_class_of(dataset).name))
                     continue
-                # Rows comes after all that identifies the series. What is left of a report is no lost slice.
-                if "Rows" in dataset or ((known := sop_class_of(dataset).keyword) and "Image" not in known):
-                    series = series_of(dataset, path)
                 vendor = tags.Vendor(dataset, tags.text(dataset, "Manufacturer"))
                 findings.frames += frames_of(dataset, instance_of(dataset, path, vendor), vendor)
         except EdaError as error:
-            findings.casualties.append(Casualty(path, str(error), series))
+            findings.casualties.append(Casualty(path, str(error), losses.claims_of(path)[0]))
     return findings
 
 

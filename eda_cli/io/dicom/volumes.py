@@ -268,7 +268,7 @@ def _skipped_count(volumes: Table) -> str | None:
     counters = {"instance": numbers}
     if first.series.modality == "MR" and not first.is_derived:  # CT counts its monitoring scans too
         counters["acquisition"] = _acquisitions(planes)
-    has_hole = np.ptp(numbers) >= len(np.unique(numbers))
+    has_hole = np.ptp(numbers) >= len(set(numbers.flat))
     for name, counts in counters.items():
         if len(volumes) > 1 and _is_regular(counts):
             starts = np.sort(counts).min(axis=0)
