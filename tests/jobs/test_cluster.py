@@ -53,7 +53,7 @@ def test_a_killed_worker_costs_no_output(eda, cluster):
         lines = [json.loads(line) for line in run.stdout]
     assert run.returncode == 0
     assert sorted(Path(line["output"]).name for line in lines) == [f"{number}.nii" for number in range(10)]
-    assert Path("r.html").read_text().count("<img") == 10
+    assert Path("r.html").read_text().count('<article class="usual"') == 10
     assert eda(*call, "-o", "near").status == 0
     for path in Path("near").glob("*.nii"):
         assert np.array_equal(load(path), load(Path("far", path.name)))
