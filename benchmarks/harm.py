@@ -64,8 +64,9 @@ def lesions_kept(rng, image, result, index, sites, settings):
 def check_bright_tissue(sources, settings):
     rng, taken = np.random.default_rng(0), {"drawn teeth": [], "their own bone, brightened": []}
     for image in map(io.read_image, sources):
-        for index in rng.integers(image.voxels.shape[2], size=20):
+        for index in rng.integers(image.voxels.shape[2], size=-(-100 // len(sources))):
             hu, peak = image.voxels[..., index].astype(np.float32), rng.uniform(3200, 4300)
+            hu = np.pad(hu, [(0, max(hu.shape) - side) for side in hu.shape], constant_values=-1000)
             teeth = with_teeth(rng, torch.from_numpy(hu), image.spacing[0], peak).numpy()
             bone = np.where(hu > 300, 300 + (hu - 300) * (peak - 300) / (hu.max() - 300), hu)
             for results, bright in zip(taken.values(), (teeth, bone), strict=True):

@@ -28,10 +28,10 @@ FAINT_LOGIT = -2.7
 """Far below zero, because erasing metal is worse than keeping some glare."""
 RIM_LOGIT, RIM_DROP = 1, 1.5
 CLEAR_LOGIT = 4  # all pixels above this weigh alike
-STREAK_WEIGHT = 3.5
+STREAK_WEIGHT, LEAST_RADIANCE = 3.5, 0.007  # noise can hide the streaks of what is plainly metal
 SURE, LIKELY = 13.4, 4.5
 """The evidence that a run of slices needs in one of them, and in all."""
-KNOWN_PIXEL_MM = 0.6
+FINEST_PIXEL_MM = 0.35  # few training slices are finer
 CONTEXT, BOX_STEP = 48, 32  # pixels
 BAND_SHARE, BAND_SLICES = 0.68, 32
 
@@ -126,7 +126,7 @@ def _around(bright: Tensor, margin: float) -> tuple[slice, ...]:
 
 def _logits(detector: MetalDetector, hu: Tensor, pixel_mm: float, model: Model[StreakNetwork]) -> Tensor:
     """Fine pixels are joined first, since metal in them looks softer than any that the networks know."""
-    factor = max(round(KNOWN_PIXEL_MM / pixel_mm), 1)
+    factor = math.ceil(FINEST_PIXEL_MM / pixel_mm)
     with model.computing():
         logits = padded(detector, detector.unet.stride, F.avg_pool2d(hu, factor, ceil_mode=True))
     with using_threads(1):
@@ -137,6 +137,7 @@ def _outline(logits: Tensor, hu: Tensor) -> Tensor:
     """All that may be metal, less the rim of glare where the detector's belief falls away."""
     possible = (hu >= EDGE_HU) & (logits > FAINT_LOGIT)
     is_rim = grown(~possible, 1, axes=(-1,)) | grown(~possible, 1, axes=(-2,))
+    is_rim &= hu <= (F.max_pool2d(hu, 3, 1, 1) / 2).clamp(min=SATURATED_HU)  # an extended scale shows the true edge
     return possible & ~(is_rim & (logits < (F.max_pool2d(logits, 3, 1, 1) - RIM_DROP).clamp(max=RIM_LOGIT)))
 
 
@@ -145,7 +146,11 @@ def _evidence(verdicts: Tensor, hu: Tensor, pixel_mm: float) -> Tensor:
     """For each slice, in log odds: how much looks like metal, in mm², and how far streaks point at that."""
     verdicts = verdicts.masked_fill(hu < EDGE_HU, -math.inf).flatten(1)
     streaks = (verdicts.clamp(max=CLEAR_LOGIT).softmax(1) * radiance(hu, pixel_mm).flatten(1)).sum(1)
-    return verdicts.logsumexp(1) + 2 * math.log(pixel_mm) + STREAK_WEIGHT * (100 * streaks).clamp(min=0.3).log()
+    return (
+        verdicts.logsumexp(1)
+        + 2 * math.log(pixel_mm)
+        + STREAK_WEIGHT * (streaks.clamp(min=LEAST_RADIANCE) / 0.01).log()
+    )
 
 
 def _has_dark_band(

@@ -211,7 +211,7 @@ def given_slice(rng: Rng, item: Item, size: int) -> Tensor:
         )
         planes = planes[:, top : top + size, left : left + size]
     clean, degraded, mask = F.pad(planes.float(), (0, size - planes.shape[2], 0, size - planes.shape[1]))
-    return torch.stack([clean - 1000, degraded - 1000, mask, _outline(mask, degraded - 1000)])
+    return torch.stack([clean - 1000, degraded - 1000, mask, _as_displayed(mask, degraded - 1000)])
 
 
 def simulated_slice(rng: Rng, item: Item, options: MetalOptions) -> Tensor:
@@ -232,21 +232,16 @@ def simulated_slice(rng: Rng, item: Item, options: MetalOptions) -> Tensor:
         artifact = artifact * metal.clamp(min=0.4 * rng.random() ** 2)
     low, high = (-1024 if chance(rng, 0.6) else -3000), rng.choice([3071, 3071, 3071, 4095, 30_000, 30_000])
     degraded, clean = (clean + artifact).clamp(low, high), clean.clamp(low, high)
-    mask = metal > (0.5 if chance(rng, 0.7) else rng.uniform(0.02, 0.9))
+    displayed, mask = _as_displayed(metal, degraded), metal > (0.5 if chance(rng, 0.7) else rng.uniform(0.02, 0.9))
     if chance(rng, 0.3):  # users' masks run from the bare metal to all of its glare
         mask = mask | (_peak(metal, int(rng.integers(4))) > 0) & (degraded > METAL_HU)
     elif chance(rng, 0.3):
-        mask = _as_displayed(metal, degraded)
-    return torch.stack([clean, degraded, mask, _outline(metal, degraded)])
+        mask = displayed
+    return torch.stack([clean, degraded, mask, displayed])
 
 
 def _peak(plane: Tensor, reach: int) -> Tensor:
     return torch.from_numpy(ndimage.maximum_filter(plane.numpy(), 2 * reach + 1))
-
-
-def _outline(metal: Tensor, hu: Tensor) -> Tensor:
-    """The metal's own bright pixels, without the glare around them. A wire may fill no pixel."""
-    return (metal > (0.4 * _peak(metal, 2)).clamp(min=0.1)) & (hu > EDGE_HU)
 
 
 def _as_displayed(metal: Tensor, hu: Tensor) -> Tensor:

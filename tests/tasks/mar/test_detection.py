@@ -114,3 +114,9 @@ def test_metal_is_found_in_fine_pixels():
     part = np.s_[row - 32 : row + 32, column - 32 : column + 32, 1]
     scan, metal = ndimage.zoom(SCAN[part], 5).clip(max=3071), ndimage.zoom(METAL[part], 5, order=0)
     assert eda_cli.mar(scan, CT_AFFINE @ np.diag([0.2, 0.2, 1, 1])).metal[metal].mean() > 0.9
+
+
+def test_the_edge_of_small_metal_is_kept_on_an_extended_scale():
+    scan = SCAN[..., 1].astype(np.float32)
+    blob = 18_000 * np.exp(-((np.hypot(*np.ogrid[-70:186, -128:128]) / 4.5) ** 4))
+    assert eda_cli.mar(scan + blob, CT_AFFINE).metal[blob > 9000].all()
