@@ -35,7 +35,7 @@ def count_sides(images):
 
 def test_each_step_of_bfc_sees_the_scan_from_another_side(passes):
     eda_cli.bfc(biased_head()[0], settings=Settings(steps=5))
-    assert count_sides([each.condition for each in passes]) == 5
+    assert count_sides([each.condition[:, 0] for each in passes]) == 5
 
 
 def test_mar_shows_its_network_the_scan_and_then_nmar_from_the_other_side(passes):
