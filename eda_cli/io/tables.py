@@ -26,17 +26,26 @@ class Row:
     line: int
     cells: dict[str, str]
 
+    def text(self, column: str) -> str:
+        """A cell that must be filled."""
+        if column not in self.cells:
+            raise _fault(self.table, self.line, f"it has no {column}; fill it in, or remove the row")
+        return self.cells[column]
+
     def path(self, column: str) -> Path:
-        """A cell as a path from the table's folder."""
-        if "\0" in (cell := self.cells[column]) or "\n" in cell:
+        """Such a cell as a path from the table's folder."""
+        if "\0" in (cell := self.text(column)) or "\n" in cell:
             raise _fault(self.table, self.line, f"{cell[:60]!r} has a line break or a zero byte; check its quotes")
         return _path(self.table, cell)
 
 
 def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), synonyms: Mapping[str, str] | None = None
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    synonyms: Mapping[str, str] | None = None,
 ) -> list[Row]:
-    """The rows, each with every `required` cell. The first of those is a file. Other columns are the user's own."""
+    """The rows under a header that has the `required` columns, of which the first names files."""
     try:
         if path.stat().st_size > MOST_BYTES:
             raise EdaError(f"{path} is above the limit of {MOST_BYTES:,} bytes for a table; split it")
@@ -100,8 +109,6 @@ def _rows(
             continue
         if any(cells[len(names) :]):
             raise _fault(table, number, f"it has more than {len(names)} cells; quote paths that hold a delimiter")
-        if missing:
-            raise _fault(table, number, f"it has no {missing[0]}; fill it in, or remove the row")
         rows.append(Row(table, number, given))
     if not rows:
         raise EdaError(f"{table} has no rows; add some under {','.join(required)}")

@@ -130,13 +130,13 @@ def _subjects_of(cases: Cases, folder: Path, table: Path | None) -> dict[str, st
             for path in (file.resolve(), *(parent.resolve() for parent in file.parents)):
                 holders[path].add(name)
     rows = read_table(table, ("file", "subject"), synonyms={"patient": "subject"}) if table else []
-    subjects = [(row.path("file").resolve(), row.cells["subject"]) for row in rows]
-    for path, subject in subjects:
+    paths = [row.path("file").resolve() for row in rows]
+    for path, row in zip(paths, rows, strict=True):
         for name in holders.get(path, ()):
-            if listed.setdefault(name, subject) != subject:
+            if listed.setdefault(name, subject := row.text("subject")) != subject:
                 raise EdaError(f"{table} gives {name} the subjects {listed[name]} and {subject}; keep one")
     unlisted = {path.name for path, names in holders.items() if names - listed.keys()}
-    for path, _ in subjects:  # a table may also list other folders, which need not be here
+    for path in paths:  # a table may also list other folders, which need not be here
         if not path.exists() and (path.is_relative_to(folder.resolve()) or path.name in unlisted):
             raise EdaError(f"{table} lists {path}, which does not exist; give each file relative to the table")
     if table and not listed:

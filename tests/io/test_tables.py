@@ -6,7 +6,7 @@ from eda_cli.io.tables import read_table
 
 def read_jobs_file(path):
     columns, rows = ("input", "output", "mask"), read_table(path, ("input", "output"), ("mask",))
-    return [tuple(row.path(name) if name in row.cells else None for name in columns) for row in rows]
+    return [tuple(row.path(name) if name != "mask" or name in row.cells else None for name in columns) for row in rows]
 
 
 @pytest.mark.parametrize(

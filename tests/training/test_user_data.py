@@ -40,7 +40,9 @@ def test_a_subjects_table_as_excel_saves_it(table):
     assert [item.subject for item in items_in(table.parent / "data", table)] == ["p1", "p1"]
 
 
-@pytest.mark.parametrize("text", ["file;patient\ndata/a.nii;p1\ndata\\b_input.nii;p1", "file,subject\ndata,p1"])
+@pytest.mark.parametrize(
+    "text", ["file;patient\ndata/a.nii;p1\ndata\\b_input.nii;p1", "file,subject\ndata,p1\nother/c.nii,"]
+)
 def test_every_row_of_a_subjects_table_applies(table, text):
     table.write_text(text)
     assert [item.subject for item in items_in(table.parent / "data", table)] == ["p1", "p1"]
