@@ -7,6 +7,7 @@ import torch
 
 import eda_cli
 from eda_cli import Settings
+from eda_cli.runtime.model import Network
 from eda_cli.tasks import TASKS
 from eda_cli.tasks.mar.network import metal_condition, to_window
 from eda_cli.tasks.mar.restore import MIRRORS
@@ -15,11 +16,11 @@ from tests.phantoms import CT_AFFINE, biased_head, pelvis_with_screws, shadowed_
 
 @pytest.fixture
 def passes():
-    """Each call of a denoising network, which alone among the modules takes (x, σ, condition)."""
+    """Each call of a denoising network, which takes (x, σ, condition)."""
     seen = []
 
     def note(module, arguments, estimate):
-        if len(arguments) == 3 and arguments[1].shape == arguments[0].shape[:1]:
+        if isinstance(module, Network):
             x, condition, estimate = (each.float().cpu().clone() for each in (arguments[0], arguments[2], estimate))
             seen.append(SimpleNamespace(x=x, condition=condition, estimate=estimate))
 
