@@ -236,7 +236,8 @@ def posed(rng: Rng, body: Body, shape: Sequence[int], crop_share: float) -> Body
     matrix = share[:, None] * torch.linalg.matrix_exp(twist - twist.T)[:, order]
     points = (centre + 0.03 * share * normal(rng, 3))[:, None] + matrix @ BEND_NODES
     points = points.view(3, 6, 6, 6) + share.view(3, 1, 1, 1) * 0.04 * rng.random() * normal(rng, 3, 6, 6, 6)
-    lines = [F.interpolate(torch.eye(6)[None], side, mode="linear", align_corners=True)[0].T for side in shape]
+    # A few slices must lie inside the frame. At its ends they would only graze the body.
+    lines = [F.interpolate(torch.eye(6)[None], side, mode="linear", align_corners=side > 6)[0].T for side in shape]
     grid = along_axes(points.flip(0), lines).movedim(0, -1)
     planes = body.intensity[None] if body.mask is None else torch.stack([body.intensity * body.mask, body.mask])
     padding = "reflection" if is_cut_off else "zeros"

@@ -219,7 +219,7 @@ def _field(rng: Rng, kind: str, tissue: Tensor, size_mm: Tensor) -> Tensor:
     }
     field = draw_field(rng, tissue, kind, strengths[kind])
     shares = (1.4 * size_mm / size_mm.max().clamp(min=COIL_MM)).clamp(max=1)
-    return field if shares.min() > 0.75 else part_of(rng, field, shares.tolist())
+    return field if kind == "basis" or shares.min() > 0.75 else part_of(rng, field, shares.tolist())
 
 
 def _probe(gain: Tensor, beyond: Tensor, tissue: Tensor, reach_mm: float = 40) -> Tensor | None:
