@@ -21,7 +21,7 @@ from eda_cli.training.loop import Trainer, joined_team, validation_error
 from eda_cli.training.objective import Batch, Item, Objective
 from eda_cli.training.optimisers import build_optimisers
 
-GROWING = ("embed.0.weight", "adapt.0.weight", "head.weight", "head.bias")
+GROWING = ("down.0.weight", "embed.0.weight", "adapt.0.weight", "head.weight", "head.bias")
 
 
 def train(
