@@ -12,14 +12,15 @@ from numpy.typing import ArrayLike
 
 from eda_cli.errors import EdaError
 from eda_cli.geometry import is_invertible
-from eda_cli.image import MASK_CUTOFF, Image, check_mask_aspect, volume_at
+from eda_cli.image import MASK_CUTOFF, Image, Photo, check_mask_aspect, volume_at
 from eda_cli.jobs.executors import run_plan
 from eda_cli.jobs.job import AnyPath, Outcome, Request
 from eda_cli.jobs.pipeline import Runner, compute
 from eda_cli.jobs.plan import job_for_one, plan_paths
 from eda_cli.settings import DEFAULTS, Settings, as_path
 from eda_cli.tasks import TASKS, task_named
-from eda_cli.tasks.task import AUTO, MASK
+from eda_cli.tasks.bfc import FIELD, NO_ERROR_KNOWN
+from eda_cli.tasks.task import AUTO, MASK, UNCERTAINTY, Inputs, Restored
 
 if TYPE_CHECKING:
     from eda_cli.runtime.model import Model
@@ -35,6 +36,7 @@ def bfc(
     mask: ArrayLike | None = None,
     field_from: ArrayLike | None = None,
     apply_field: ArrayLike | None = None,
+    uncertainty: bool = False,
     settings: Settings = DEFAULTS,
 ) -> "BiasCorrection":
     """Correct the bias field of a 2-D slice, a 3-D volume, or a 4-D series with its volumes last.
@@ -51,6 +53,8 @@ def bfc(
     if other.voxels.shape[:3] != image.voxels.shape[:3]:
         raise EdaError(f"the array that gives the field must have the shape {shape[:3]}, got {other.voxels.shape}")
     running = _running("bfc", settings, mask=mask, field_from=field_from, apply_field=apply_field)
+    if uncertainty and apply_field is not None:
+        raise EdaError(NO_ERROR_KNOWN)
     TASKS["bfc"].check_values(image, settings)
     if field_from is not None:
         sharing.check_guide(other, "field_from", settings)
@@ -64,8 +68,10 @@ def bfc(
             result = sharing.correct(image, model, inside, other, "field_from", index)
         else:
             result = sharing.apply_field(image, other, "apply_field")
+        fit = Restored(result.voxels, {FIELD: result.field, MASK: result.foreground})
+        error = _expected_error("bfc", Inputs(other, inside), fit, model, settings, shape[:3]) if uncertainty else None
     return BiasCorrection(
-        result.voxels.reshape(shape), result.field.reshape(shape[:3]), result.foreground.reshape(shape[:3])
+        result.voxels.reshape(shape), result.field.reshape(shape[:3]), result.foreground.reshape(shape[:3]), error
     )
 
 
@@ -74,6 +80,7 @@ def mar(
     affine: ArrayLike | None = None,
     *,
     metal_mask: ArrayLike | None = None,
+    uncertainty: bool = False,
     settings: Settings = DEFAULTS,
 ) -> "MetalReduction":
     """Reduce the metal artifacts of a CT slice or volume in HU. The affine says which axis is the table's."""
@@ -88,13 +95,19 @@ def mar(
     if affine is None:
         check_shape_shows_slices(image.voxels)
     with running as model:
-        result = reduce_metal(image, model, _as_mask(metal_mask, shape), settings.threshold)
-    return replace(result, voxels=result.voxels.reshape(shape), metal=result.metal.reshape(shape))
+        inputs = Inputs(image, _as_mask(metal_mask, shape))
+        result = reduce_metal(image, model, inputs.mask, settings.threshold)
+        error = (
+            _expected_error("mar", inputs, Restored(result.voxels), model, settings, shape[:3]) if uncertainty else None
+        )
+    return replace(result, voxels=result.voxels.reshape(shape), metal=result.metal.reshape(shape), uncertainty=error)
 
 
-def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settings = DEFAULTS) -> "ShadowRemoval":
+def shadow(
+    pixels: ArrayLike, *, mask: ArrayLike | None = None, uncertainty: bool = False, settings: Settings = DEFAULTS
+) -> "ShadowRemoval":
     """Remove cast shadows from a grey, RGB or RGBA photo of uint8 or uint16. The mask may have another size."""
-    from eda_cli.tasks.shadow.restore import ShadowRemoval, remove_shadow
+    from eda_cli.tasks.shadow.restore import remove_shadow
 
     photo = np.atleast_3d(pixels)
     if photo.dtype not in (np.uint8, np.uint16) or photo.ndim != 3 or photo.shape[2] > 4 or not photo.size:
@@ -106,9 +119,15 @@ def shadow(pixels: ArrayLike, *, mask: ArrayLike | None = None, settings: Settin
         check_mask_aspect(inside, photo)
     colours, alpha = np.split(photo, [3 if photo.shape[2] > 2 else 1], axis=2)
     with _running("shadow", settings, mask=mask) as model:
-        result = remove_shadow(np.ascontiguousarray(colours), model, inside, settings.strength)
+        inputs = Inputs(Photo(np.ascontiguousarray(colours)), inside)
+        result = remove_shadow(inputs.before.pixels, model, inside, settings.strength)
+        error = (
+            _expected_error("shadow", inputs, Restored(result.pixels), model, settings, photo.shape[:2])
+            if uncertainty
+            else None
+        )
     restored = np.concatenate([result.pixels, alpha], 2) if alpha.size else result.pixels
-    return ShadowRemoval(restored.reshape(np.shape(pixels)), result.shadow, result.notes)
+    return replace(result, pixels=restored.reshape(np.shape(pixels)), uncertainty=error)
 
 
 def restore_file(
@@ -121,13 +140,21 @@ def restore_file(
     apply_field: AnyPath | None = None,
     side_output: AnyPath | None = None,
     save_mask: AnyPath | None = None,
+    uncertainty: AnyPath | None = None,
     series: str | int | None = None,
     overwrite: bool = False,
     settings: Settings = DEFAULTS,
 ) -> Outcome:
     """What `eda TASK INPUT -o OUTPUT` does for one image. `side_output` is `--field` or `--save-mask`."""
     request = _request(
-        task, settings, series, side_output, save_mask, mask=mask, field_from=field_from, apply_field=apply_field
+        task,
+        settings,
+        series,
+        side_output,
+        {MASK: save_mask, UNCERTAINTY: uncertainty},
+        mask=mask,
+        field_from=field_from,
+        apply_field=apply_field,
     )
     job = job_for_one(request, as_path(input), as_path(output))
     return Runner(settings, overwrite).run(job, partial(compute, settings=settings))
@@ -143,6 +170,7 @@ def restore_many(
     apply_field: AnyPath | None = None,
     side_output: AnyPath | None = None,
     save_mask: AnyPath | None = None,
+    uncertainty: AnyPath | None = None,
     series: str | int | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
@@ -154,7 +182,14 @@ def restore_many(
     if not paths:
         raise EdaError(f"inputs must be a list of one path or more, got {inputs!r}")
     request = _request(
-        task, settings, series, side_output, save_mask, mask=mask, field_from=field_from, apply_field=apply_field
+        task,
+        settings,
+        series,
+        side_output,
+        {MASK: save_mask, UNCERTAINTY: uncertainty},
+        mask=mask,
+        field_from=field_from,
+        apply_field=apply_field,
     ).from_any_folder()
     plan, outcomes = plan_paths(request, paths, as_path(output).absolute()), []
     with closing(run_plan(plan, Runner(request.settings, overwrite), scheduler)) as running:
@@ -169,13 +204,13 @@ def _request(
     settings: Settings,
     series: str | int | None,
     side_output: AnyPath | None,
-    save_mask: AnyPath | None,
+    by_role: dict[str, AnyPath | None],
     **side_inputs: AnyPath | None,
 ) -> Request:
     task = task_named(name)
     found = [option.role for option in task.side_inputs if option.is_auto(side_inputs.get(option.role))]
     reads = {role: as_path(path) for role, path in side_inputs.items() if path is not None and role not in found}
-    writes = {} if save_mask is None else {MASK: as_path(save_mask)}
+    writes = {role: as_path(path) for role, path in by_role.items() if path is not None}
     if side_output is not None:
         if task.side_outputs[0].role in writes:
             raise EdaError(f"for {name}, side_output and save_mask are the same file; give one of them")
@@ -190,6 +225,14 @@ def _running(name: str, settings: Settings, **side_inputs: object) -> AbstractCo
             "roi picks a structure from a file, and this mask is an array; use restore_file, or leave it out"
         )
     return TASKS[name].running(settings)
+
+
+def _expected_error(
+    name: str, inputs: Inputs, restored: Restored, model: "Model", settings: Settings, shape: tuple[int, ...]
+) -> np.ndarray:
+    from eda_cli.tasks.uncertainty import expected_error
+
+    return expected_error(TASKS[name], inputs, restored, model, settings).reshape(shape)
 
 
 def _as_image(voxels: ArrayLike, affine: ArrayLike | None) -> Image:

@@ -1,13 +1,14 @@
-"""The deterministic sampler, Eq. 69. The basis drops out of it, so it serves every task."""
+"""The samplers. The basis drops out of the deterministic one, Eq. 69, so it serves every task."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, MutableSequence, Sequence
 from itertools import count, cycle, pairwise
 from typing import Literal
 
 import torch
 from torch import Tensor
 
-from eda_cli.diffusion.process import Denoiser
+from eda_cli.diffusion.process import Denoiser, Process, combine
 from eda_cli.diffusion.schedule import Schedule
 
 Mirror = Callable[[Tensor], Tensor]
@@ -37,6 +38,25 @@ def sample(
     return y * scales[-1]
 
 
+def sample_stochastically(
+    denoiser: Denoiser, x: Tensor, process: Process, times: Tensor, generator: torch.Generator
+) -> Tensor:
+    """Carry x from the first of `times` to the last, on one path of Eq. 23 run backwards.
+
+    Given x_0, that path is the mean of Eq. 21 plus a Brownian bridge along the basis. Each step takes the estimate for
+    x_0, and what that leaves of the first x for the basis.
+    """
+    sigmas, scales = process.schedule.sigma(times).tolist(), process.schedule.s(times).tolist()
+    y = degraded = x / scales[0]
+    for sigma, next_sigma in pairwise(sigmas):
+        clean = denoiser(y, torch.full((len(y),), sigma, dtype=y.dtype, device=y.device))
+        basis = process.difference_basis(clean, degraded) / (process.eta + 1)
+        drift, kept = process.eta * basis.sum(1), (next_sigma / sigma) ** 2
+        fresh = combine(basis, torch.randn(basis.shape[:2], generator=generator).to(basis))
+        y = clean + next_sigma * (drift + math.sqrt(1 - kept) * fresh) + kept * (y - clean - sigma * drift)
+    return y * scales[-1]
+
+
 def mirrored(conditioned: Callable[[Tensor], Denoiser], condition: Tensor, mirrors: Sequence[Mirror]) -> Denoiser:
     """For one run of the sampler: each call looks through the next mirror, at x and the condition alike."""
     turns = cycle(mirrors)
@@ -58,5 +78,15 @@ def pooled(denoiser: Denoiser, steps: int) -> Denoiser:
             return estimate
         estimates.append(estimate)
         return sum(estimates[1:], estimates[0]) / len(estimates)
+
+    return denoise
+
+
+def watched(denoiser: Denoiser, estimates: MutableSequence[Tensor]) -> Denoiser:
+    """The same, with each estimate also added to `estimates`."""
+
+    def denoise(x: Tensor, sigma: Tensor) -> Tensor:
+        estimates.append(denoiser(x, sigma))
+        return estimates[-1]
 
     return denoise

@@ -16,7 +16,7 @@ from eda_cli.io import exists_already
 from eda_cli.jobs.job import Job, Outcome, Preview, Status, outcome_of
 from eda_cli.provenance import Record
 from eda_cli.settings import DEFAULTS, Settings
-from eda_cli.tasks.task import MASK, Inputs, Progress, Restored
+from eda_cli.tasks.task import MASK, UNCERTAINTY, Inputs, Progress, Restored
 
 RESULT = "result"
 UP_TO_DATE = "up to date"
@@ -48,8 +48,14 @@ def compute(
     """The second stage, and the only one that needs torch."""
     import torch
 
-    with job.task.running(settings) as model:
-        restored = job.task.restore(inputs, replace(model, check_in=check_in), settings, progress)
+    with job.task.running(settings) as loaded:
+        model = replace(loaded, check_in=check_in)
+        restored = job.task.restore(inputs, model, settings, progress)
+        if UNCERTAINTY in job.side_outputs:
+            from eda_cli.tasks.uncertainty import SEED, expected_error
+
+            sides = {**restored.sides, UNCERTAINTY: expected_error(job.task, inputs, restored, model, settings)}
+            restored = restored._replace(sides=sides, recorded={**restored.recorded, "uncertainty_seed": SEED})
         figures, flags = job.task.assess(inputs, restored)
         assessed = {"figures": {name: _rounded(value) for name, value in figures.items()}, "flags": list(flags)}
         return Computed(restored, str(model.device), model.precision, torch.get_num_threads(), assessed)
@@ -121,9 +127,10 @@ class Runner:
             record = provenance.make_record(**identity, device=computed.device, precision=computed.precision, role=role)
             record |= {"threads": computed.threads, **computed.assessed, **computed.restored.recorded}
             values = computed.restored.values if role == RESULT else computed.restored.sides[role]
-            if role != RESULT and values.dtype.kind != "f" and io.format_of(path) in io.PHOTO_FORMATS:
+            if values.dtype == bool and io.format_of(path) in io.PHOTO_FORMATS:
                 values = values * np.uint8(255)  # in a picture, a mask is white
             if isinstance(before, Photo):
+                values = values.clip(0, 255).round().astype(np.uint8) if values.dtype.kind == "f" else values
                 photo = replace(before, pixels=values) if role == RESULT else Photo(values[..., None])
                 io.write_photo(photo, path, record=record, description=job.task.description, overwrite=self.overwrite)
             else:
@@ -144,8 +151,10 @@ class Runner:
         )
         if not self.previewer:
             return outcome
-        preview = self.previewer(job, _read_inputs(job, self.settings), Restored(_read_result(job, self.settings)))
-        return replace(outcome, preview=preview)
+        error = job.side_outputs.get(UNCERTAINTY)
+        sides = {UNCERTAINTY: _read_side(job, error)} if error else {}
+        restored = Restored(_read_result(job, self.settings), sides)
+        return replace(outcome, preview=self.previewer(job, _read_inputs(job, self.settings), restored))
 
 
 def has_record(job: Job) -> bool:
@@ -252,6 +261,11 @@ def _read_result(job: Job, settings: Settings) -> np.ndarray:
     if job.task.takes_photos:
         return io.read_photo(source).pixels
     return io.read_image(source, window=settings.window if source.format in io.PHOTO_FORMATS else None).voxels
+
+
+def _read_side(job: Job, path: Path) -> np.ndarray:
+    source = io.only_source(path)
+    return io.read_photo(source).pixels[..., 0] if job.task.takes_photos else io.read_image(source).voxels
 
 
 def files_at(path: Path) -> list[Path]:

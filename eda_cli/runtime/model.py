@@ -1,6 +1,7 @@
 """A network with its diffusion process: building it, loading it, and keeping it ready on a device."""
 
 import functools
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from eda_cli import catalog
 from eda_cli.diffusion.process import Denoiser, Process, as_denoiser
-from eda_cli.diffusion.sampler import UNMIRRORED, Mirror, mirrored, pooled, sample
+from eda_cli.diffusion.sampler import UNMIRRORED, Mirror, mirrored, pooled, sample, sample_stochastically, watched
 from eda_cli.diffusion.schedule import sampling_times
 from eda_cli.errors import EdaError
 from eda_cli.runtime.device import (
@@ -57,6 +58,8 @@ class Model(Generic[Net]):
     check_in: Callable[[], None] = _go_on
     """Called before each pass through a network. It stops the work by raising."""
     replayed: Replayed | None = None
+    seed: int | None = None
+    """With one, `restore` draws from the stochastic process, which needs two steps or more."""
 
     @contextmanager
     def computing(self) -> Iterator[None]:
@@ -76,11 +79,22 @@ class Model(Generic[Net]):
 
     def restore(self, degraded: Tensor, condition: Tensor, mirrors: Sequence[Mirror] = UNMIRRORED) -> Tensor:
         """Run the sampler on a batch in the network's space, starting from the degraded images as they are."""
-        denoiser = pooled(mirrored(self.denoiser, condition, mirrors), self.steps)
-        clean = sample(denoiser, degraded, self.process.schedule, sampling_times(self.steps))
+        return self.restore_with_doubt(degraded, condition, mirrors)[0]
+
+    def restore_with_doubt(
+        self, degraded: Tensor, condition: Tensor, mirrors: Sequence[Mirror] = UNMIRRORED
+    ) -> tuple[Tensor, Tensor]:
+        """`restore`, and the difference between its last two estimates, which is zero after a single step."""
+        estimates, steps = deque[Tensor](maxlen=2), self.steps if self.seed is None else max(self.steps, 2)
+        denoiser = pooled(watched(mirrored(self.denoiser, condition, mirrors), estimates), steps)
+        if self.seed is None:
+            clean = sample(denoiser, degraded, self.process.schedule, sampling_times(steps))
+        else:
+            generator = torch.Generator().manual_seed(self.seed)
+            clean = sample_stochastically(denoiser, degraded, self.process, sampling_times(steps), generator)
         if not clean.sum().isfinite():
             raise EdaError("the model's result is not finite; check the input's values, or use another model")
-        return clean
+        return clean, estimates[-1] - estimates[0]
 
 
 def load_model(

@@ -113,3 +113,8 @@ def most_changed(changes: np.ndarray) -> list[int]:
         chosen.append(int(left.argmax()))
         left[max(chosen[-1] - gap, 0) : chosen[-1] + gap + 1] = 0
     return chosen or [len(changes) // 2]
+
+
+def error_tile(error: np.ndarray, limit: float, unit: str) -> Tile:
+    """A slice of an uncertainty map: white at 0, and red from `limit` up."""
+    return f"expected error, up to {limit:g} {unit}", diverging(error, limit)

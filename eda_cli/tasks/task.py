@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from eda_cli.training.recipe import Recipe
 
 MASK = "mask"
+UNCERTAINTY = "uncertainty"
 AUTO = "auto"
 PAPER = Path("paper")
 NOTHING: Mapping = MappingProxyType({})
@@ -58,6 +59,11 @@ class FileOption(NamedTuple):
         return True
 
 
+def uncertainty_option(unit: str) -> FileOption:
+    """The side output that any task may offer."""
+    return FileOption(UNCERTAINTY, "--uncertainty", f"Also write the expected error, in {unit}. It takes longer.")
+
+
 class Companion(NamedTuple):
     """Another scan on which a job's result depends."""
 
@@ -86,6 +92,8 @@ class Restored(NamedTuple):
     notes: tuple[str, ...] = ()
     recorded: Mapping[str, int] = NOTHING
     """Further keys for the provenance record."""
+    disagreement: float = 0
+    """In the task's unit: how far apart the estimates lay that were made anyway, such as those of mirrored views."""
 
 
 class Assessment(NamedTuple):
@@ -95,6 +103,17 @@ class Assessment(NamedTuple):
     """With their units in their names. The first says how much was changed."""
     flags: tuple[str, ...] = ()
     """Reasons to look at it, as keys of `Task.flags`."""
+
+
+class Calibration(NamedTuple):
+    """A voxel's expected error is a weighted sum. `benchmarks/trust.py` fits the weights to a task's bundled model."""
+
+    spread: float
+    """On how far other draws lie from the result."""
+    change: float
+    """On the size of the correction."""
+    floor: float
+    """Wherever anything was corrected."""
 
 
 class Trial(NamedTuple, Generic[Subject]):
@@ -130,6 +149,7 @@ class Task(ABC, Generic[Subject]):
     """The first is the API's `side_output`."""
     flags: ClassVar[Mapping[str, str]] = NOTHING
     """Each code that `assess` can give, with its meaning in a sentence."""
+    calibration: ClassVar[Calibration] = Calibration(1, 0, 0)
     effects: ClassVar[tuple[str, ...]] = ()
     """What `eda simulate --with` takes."""
     peer: ClassVar[str | None] = None
@@ -222,6 +242,23 @@ class Task(ABC, Generic[Subject]):
     @abstractmethod
     def view(self, inputs: Inputs[Subject], restored: Restored) -> View:
         """What a report shows. A job that was already finished has no side outputs at hand."""
+
+    def with_stated_axes(self, scan: Image) -> Image:
+        """With an affine that says what the task would otherwise guess, so that it still holds in a mirror."""
+        return scan
+
+    def correction(self, inputs: Inputs[Subject], restored: Restored) -> np.ndarray:
+        """What was done to each voxel, signed and in the task's unit. An axis beyond the grid's may follow."""
+        import numpy as np
+
+        from eda_cli.image import Photo
+
+        if isinstance(inputs.before, Photo):
+            return (restored.values - inputs.before.pixels.astype(np.float32)) * np.float32(
+                255 / np.iinfo(restored.values.dtype).max
+            )
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(np.subtract(restored.values, inputs.before.voxels, dtype=np.float32), copy=False)
 
     def probe(self, scan: Image, model: Model, with_peer: bool) -> dict[str, Scores]:
         """By method, the errors on known changes that are added to a scan without a truth."""

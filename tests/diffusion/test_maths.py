@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from eda_cli.diffusion import process as sde
 from eda_cli.diffusion.basis import smooth_basis
 from eda_cli.diffusion.process import Process, as_denoiser, combine, diffuse, draw_noise
-from eda_cli.diffusion.sampler import sample
+from eda_cli.diffusion.sampler import sample, sample_stochastically
 from eda_cli.diffusion.schedule import Schedule, T, paper_sigma, sampling_times, unit_sigma
 
 SHRINKING = Schedule(paper_sigma, lambda t: (1 - paper_sigma(t) ** 2).sqrt())
@@ -161,3 +161,21 @@ def test_smooth_basis_spans_the_papers_gains(shape, count):
 def test_smooth_basis_holds_legendre_polynomials():
     y = torch.linspace(-1, 1, 9)
     assert torch.allclose(smooth_basis((5, 9))[3, 0].exp(), 1 + 0.1 * (2.5 * y**3 - 1.5 * y))
+
+
+@pytest.mark.parametrize("eta", [0.0, 10.0])
+def test_the_stochastic_sampler_follows_a_brownian_bridge(eta):
+    """Given the true x_0, a path between its start and x_0 has the mean and the spread that Eq. 23 implies."""
+    process, times, count = Process(eta), sampling_times(4), 20_000
+    clean, degraded = torch.full((count, 1), 3.0), torch.full((count, 1), 5.0)
+    ends = sample_stochastically(lambda x, sigma: clean, degraded, process, times[:3], torch.Generator().manual_seed(0))
+    sigma, element = (
+        float(process.schedule.sigma(times[2])),
+        float(process.difference_basis(clean, degraded)[0]) / (eta + 1),
+    )
+    started_above_mean = 2 - eta * element
+    assert ends.mean() == pytest.approx(3 + sigma * eta * element + sigma**2 * started_above_mean, abs=0.02)
+    assert ends.std() == pytest.approx(element * sigma * (1 - sigma**2) ** 0.5, rel=0.02)
+    assert torch.allclose(
+        sample_stochastically(lambda x, sigma: clean, degraded, process, times, torch.Generator()), clean
+    )

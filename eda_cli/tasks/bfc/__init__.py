@@ -9,7 +9,20 @@ from typing import TYPE_CHECKING
 
 from eda_cli.errors import EdaError
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, Assessment, Companion, FileOption, Inputs, Progress, Restored, Task, Trial
+from eda_cli.tasks.task import (
+    MASK,
+    UNCERTAINTY,
+    Assessment,
+    Calibration,
+    Companion,
+    FileOption,
+    Inputs,
+    Progress,
+    Restored,
+    Task,
+    Trial,
+    uncertainty_option,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,6 +35,7 @@ if TYPE_CHECKING:
     from eda_cli.training.recipe import Recipe
 
 FIELD, FIELD_FROM, APPLY_FIELD = "field", "field_from", "apply_field"
+NO_ERROR_KNOWN = "--apply-field fits no field, so its error is not known; leave out --uncertainty"
 FIELD_KINDS = ("basis", "smooth", "array")
 
 
@@ -47,8 +61,10 @@ class BiasTask(Task["Image"]):
     side_outputs = (
         FileOption(FIELD, "--field", "Also write the field: to this file, or into this folder."),
         FileOption(MASK, "--save-mask", "Also write the foreground that was used."),
+        uncertainty_option("per cent"),
     )
     flags = MappingProxyType({"strong_field": "The field is very strong."})
+    calibration = Calibration(2.8, 0, 0.3)
     effects = (*FIELD_KINDS, "labels", "lesion", "thick-slices", "single-slice", "partial-view", "no-noise")
     peer = "N4"
     scores_labels = True
@@ -98,10 +114,19 @@ class BiasTask(Task["Image"]):
 
         return assess(inputs.before, restored.sides[FIELD])
 
+    def correction(self, inputs: Inputs[Image], restored: Restored) -> np.ndarray:
+        from eda_cli.tasks.bfc.review import correction
+
+        if inputs.companion and inputs.companion[0].role == APPLY_FIELD:
+            raise EdaError(NO_ERROR_KNOWN)
+        return correction(restored.sides[FIELD], restored.sides[MASK])
+
     def view(self, inputs: Inputs[Image], restored: Restored) -> View:
         from eda_cli.tasks.bfc.review import view
 
-        return view(inputs.before, restored.values, restored.sides.get(MASK, inputs.mask))
+        return view(
+            inputs.before, restored.values, restored.sides.get(MASK, inputs.mask), restored.sides.get(UNCERTAINTY)
+        )
 
     def demo(self, rng: np.random.Generator, settings: Settings) -> Shown:
         from eda_cli.tasks.bfc.scores import demo

@@ -42,6 +42,8 @@ class BiasCorrection:
     """float32, one volume: input = voxels × field."""
     foreground: np.ndarray
     """bool, shaped like the field: the voxels whose mean was kept."""
+    uncertainty: np.ndarray | None = None
+    """The expected error, where the API was asked for it."""
 
 
 @torch.inference_mode()

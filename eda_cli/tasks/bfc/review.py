@@ -4,7 +4,7 @@ import numpy as np
 
 from eda_cli.image import Image, volume_at
 from eda_cli.tasks.bfc.sharing import best_volume, volume_to_fit
-from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, grey, most_changed, plane_of
+from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, error_tile, grey, most_changed, plane_of
 from eda_cli.tasks.task import Assessment
 from eda_cli.tasks.values import positive
 
@@ -33,7 +33,15 @@ def assess(image: Image, field: np.ndarray) -> Assessment:
     return Assessment(figures, ("strong_field",) * bool(figures["field_spread_pct"] > STRONG_PCT))
 
 
-def view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
+def correction(field: np.ndarray, foreground: np.ndarray) -> np.ndarray:
+    """The log field in per cent, without its overall gain, which is no error."""
+    log_field = 100 * np.log(field)
+    return log_field - np.float32(
+        log_field.sum(where=foreground, dtype=np.float64) / max(np.count_nonzero(foreground), 1)
+    )
+
+
+def view(image: Image, after: np.ndarray, mask: np.ndarray | None, error: np.ndarray | None = None) -> View:
     """Before, after, the field, and the mask or the foreground. Of a series, the volume that suits a fit best."""
     plane, fitted = plane_of(image), volume_to_fit(image)
     before, after = (plane.view(volume_at(voxels, fitted)) for voxels in (image.voxels, after))
@@ -52,6 +60,7 @@ def view(image: Image, after: np.ndarray, mask: np.ndarray | None) -> View:
             (f"field, {np.exp(-limit):.2f} to {np.exp(limit):.2f}", diverging(_log_ratio(first, second), limit)),
             ("foreground", grey(second > BODY * white if mask is None else cut(plane, mask, index), 0, 1)),
         ]
+        tiles += [] if error is None else [error_tile(cut(plane, error, index), 15, "%")]
         return Cut(f"slice {index + 1} of {len(before)}", tiles)
 
     return View(list(map(shown, most_changed(gains.sum((1, 2))))), aspect(plane, image))

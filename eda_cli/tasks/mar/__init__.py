@@ -8,7 +8,19 @@ from typing import TYPE_CHECKING
 
 from eda_cli.errors import EdaError
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, Assessment, FileOption, Inputs, Progress, Restored, Task, Trial
+from eda_cli.tasks.task import (
+    MASK,
+    UNCERTAINTY,
+    Assessment,
+    Calibration,
+    FileOption,
+    Inputs,
+    Progress,
+    Restored,
+    Task,
+    Trial,
+    uncertainty_option,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -34,8 +46,12 @@ class MetalTask(Task["Image"]):
     side_inputs = (
         FileOption(MASK, "--metal-mask", "The metal. Alone or with auto, find it.  [default: auto]", takes_auto=True),
     )
-    side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
+    side_outputs = (
+        FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),
+        uncertainty_option("HU"),
+    )
     flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "The change is very large."})
+    calibration = Calibration(2, 0.1, 5)
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
     peer = "NMAR"
     shared_voxels = 2**21  # a longer scan does better to share the threads among its own slices
@@ -75,10 +91,17 @@ class MetalTask(Task["Image"]):
 
         return assess(inputs.before, restored.values, restored.sides[MASK])
 
+    def with_stated_axes(self, scan: Image) -> Image:
+        from eda_cli.tasks.mar.review import with_stated_axes
+
+        return with_stated_axes(scan)
+
     def view(self, inputs: Inputs[Image], restored: Restored) -> View:
         from eda_cli.tasks.mar.review import view
 
-        return view(inputs.before, restored.values, restored.sides.get(MASK, inputs.mask))
+        return view(
+            inputs.before, restored.values, restored.sides.get(MASK, inputs.mask), restored.sides.get(UNCERTAINTY)
+        )
 
     def demo(self, rng: np.random.Generator, settings: Settings) -> Shown:
         from eda_cli.tasks.mar.scores import demo

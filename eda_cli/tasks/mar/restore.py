@@ -46,6 +46,8 @@ class MetalReduction:
     restored_slices: int
     notes: tuple[str, ...] = ()
     """What the command says on stderr."""
+    uncertainty: np.ndarray | None = None
+    """The expected error, where the API was asked for it."""
 
 
 def restore(inputs: Inputs[Image], model: Model[StreakNetwork], settings: Settings, progress: Progress) -> Restored:

@@ -1,11 +1,13 @@
 """What a reviewer gets of a restored CT without a truth: figures, flags and slices."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from eda_cli.geometry import slice_orientation
 from eda_cli.image import Image, first_volume
 from eda_cli.tasks.mar.slices import axial_axis
-from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, grey, most_changed
+from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, error_tile, grey, most_changed
 from eda_cli.tasks.task import Assessment
 
 SOFT_TISSUE = (40, 400)  # level and width
@@ -37,7 +39,14 @@ def assess(image: Image, after: np.ndarray, metal: np.ndarray) -> Assessment:
     return Assessment(figures, ("unchanged",) * (not len(indices)) + ("large_change",) * bool(mean > LARGE_CHANGE_HU))
 
 
-def view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
+def with_stated_axes(scan: Image) -> Image:
+    """A scan without geometry gets an affine whose z runs across its slices."""
+    if not np.array_equal(scan.affine, np.eye(4)):
+        return scan
+    return replace(scan, affine=np.eye(4)[[*np.roll(range(3), 2 - axial_axis(scan)), 3]])
+
+
+def view(image: Image, after: np.ndarray, metal: np.ndarray | None, error: np.ndarray | None = None) -> View:
     """Before and after in a soft-tissue window, the change, and the metal."""
     plane = slice_orientation(image.affine, axial_axis(image))
     before, after = (plane.view(first_volume(voxels)) for voxels in (image.voxels, after))
@@ -52,6 +61,7 @@ def view(image: Image, after: np.ndarray, metal: np.ndarray | None) -> View:
             for name, hu in (("before", before), ("after", after))
         ]
         tiles += [(f"change, ±{SHOWN_CHANGE_HU} HU", diverging(change, SHOWN_CHANGE_HU)), ("metal", grey(mask, 0, 1))]
+        tiles += [] if error is None else [error_tile(cut(plane, error, index), 100, "HU")]
         return Cut(f"slice {index + 1} of {len(before)}", tiles)
 
     changes = np.array([np.abs(_change(*pair)).mean() for pair in zip(before, after, strict=True)])

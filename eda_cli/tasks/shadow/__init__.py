@@ -7,7 +7,19 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, Assessment, FileOption, Inputs, Progress, Restored, Task, Trial
+from eda_cli.tasks.task import (
+    MASK,
+    UNCERTAINTY,
+    Assessment,
+    Calibration,
+    FileOption,
+    Inputs,
+    Progress,
+    Restored,
+    Task,
+    Trial,
+    uncertainty_option,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,8 +40,12 @@ class ShadowTask(Task["Photo"]):
     takes_photos = True
     settings = ("strength",)
     side_inputs = (FileOption(MASK, "--mask", "The shadow, in white.  [default: found]"),)
-    side_outputs = (FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),)
+    side_outputs = (
+        FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),
+        uncertainty_option("levels of 255"),
+    )
     flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "Most of the photo was brightened."})
+    calibration = Calibration(2, 0.05, 2)
     effects = ("document", "dark-object")
 
     def networks(self) -> Networks:
@@ -65,7 +81,12 @@ class ShadowTask(Task["Photo"]):
     def view(self, inputs: Inputs[Photo], restored: Restored) -> View:
         from eda_cli.tasks.shadow.review import view
 
-        return view(inputs.before.pixels, restored.values, restored.sides.get(MASK, inputs.mask))
+        return view(
+            inputs.before.pixels,
+            restored.values,
+            restored.sides.get(MASK, inputs.mask),
+            restored.sides.get(UNCERTAINTY),
+        )
 
     def demo(self, rng: np.random.Generator, settings: Settings) -> Shown:
         from eda_cli.tasks.shadow.scores import demo

@@ -41,6 +41,8 @@ class ShadowRemoval:
     """A boolean (row, column) mask of the shadow that was removed."""
     notes: tuple[str, ...] = ()
     """What the user should know, such as that a dark patch was left alone."""
+    uncertainty: np.ndarray | None = None
+    """The expected error, where the API was asked for it."""
 
 
 def restore(inputs: Inputs[Photo], model: Model[GainNetwork], strength: float) -> Restored:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eda_cli.tasks.scores import Cut, View, diverging, grey
+from eda_cli.tasks.scores import Cut, View, diverging, error_tile, grey
 from eda_cli.tasks.task import Assessment
 
 ASSESSED_SIDE, SHOWN_SIDE = 256, 1280
@@ -18,7 +18,7 @@ def assess(before: np.ndarray, after: np.ndarray) -> Assessment:
     return Assessment(figures, ("unchanged",) * (not gain.any()) + ("large_change",) * bool(area > LARGE_AREA_PCT))
 
 
-def view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None) -> View:
+def view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None, error: np.ndarray | None = None) -> View:
     """Before, after, the gain and the shadow."""
     first, second = (_thinned(pixels, SHOWN_SIDE) for pixels in (before, after))
     gain = _log_gain(first, second)
@@ -29,6 +29,7 @@ def view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None) -> View
         ("gain, up to 4", diverging(gain, np.log(4))),
         ("shadow", grey(shown, 0, 1)),
     ]
+    tiles += [] if error is None else [error_tile(_every_nth(error, SHOWN_SIDE), 25, "levels")]
     return View([Cut("", tiles)])
 
 
