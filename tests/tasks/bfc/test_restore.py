@@ -157,3 +157,21 @@ def test_a_thin_but_long_mask_is_accepted():
 def test_noise_in_the_air_gains_no_more_than_the_body():
     field = reference(Settings()).field
     assert field[~BODY].min() > 0.97 * field[BODY].min()
+
+
+@cache
+def field_of_head():
+    return eda_cli.bfc(SCAN, HEAD).field
+
+
+def test_a_soft_mass_stays_out_of_the_field():
+    away = 4 * np.linalg.norm(np.moveaxis(np.indices(SCAN.shape), 0, -1) - (32, 36, 30), axis=-1)
+    mass = 1.5 ** (1 / (1 + np.exp((away - 20) / 4)))
+    taken = np.log(eda_cli.bfc(SCAN * mass, HEAD).field / field_of_head())
+    assert abs(taken[away < 16].mean() - taken[BODY & (away > 30) & (away < 60)].mean()) < 0.2 * np.log(1.5)
+
+
+def test_a_bright_object_beside_the_body_hardly_moves_the_field():
+    scan = SCAN.copy()
+    scan[:9, :12, :12] = 5 * np.median(SCAN[BODY])
+    assert disagreement(eda_cli.bfc(scan, HEAD).field, field_of_head()) < 0.03
