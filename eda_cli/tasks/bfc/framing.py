@@ -90,6 +90,12 @@ def shrink(intensity: Tensor, known: Tensor | None, grid: tuple[int, ...]) -> Te
     return torch.where(coverage > 0.25 * coverage.max(), small / coverage, 0)
 
 
+def with_hollows(body: Tensor) -> Tensor:
+    """Also the dark places that have body on both sides along two axes, such as bone. The fit is smooth across them."""
+    between = [torch.minimum(body.cummax(axis)[0], body.flip(axis).cummax(axis)[0].flip(axis)) for axis in range(3)]
+    return torch.stack(between).sort(0).values[1]
+
+
 def continued_into_air(log_field: Tensor, body: Tensor, size_mm: Tensor) -> Tensor:
     """Where no signal is, the fit runs wild. There the field takes its value at the nearest skin."""
     weight = (2 * body / body.max() - 1).clamp(min=0)

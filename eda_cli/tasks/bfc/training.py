@@ -53,7 +53,7 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         if item.degraded is not None:
             return replace(item, clean=clean, degraded=resize(item.degraded.float().clamp(min=0), shape), affine=affine)
         if start is not None and self.options.flatten_scans:
-            clean = torch.from_numpy(correct_bias(Image(clean.numpy(), affine), start).voxels)
+            clean = torch.from_numpy(correct_bias(Image(clean.numpy(), affine), start, hollows=False).voxels)
         return replace(item, clean=clean, affine=affine)
 
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model[BiasNetwork]) -> Tensor:

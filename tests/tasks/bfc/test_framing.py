@@ -39,3 +39,10 @@ def test_the_field_in_the_air_is_that_of_the_nearest_skin():
 def test_only_small_animals_are_scaled(spacing, side, longest):
     affine = np.diag([spacing] * 3 + [1])
     assert side * framing.voxel_size_mm(affine, (side,) * 3) == pytest.approx(longest)
+
+
+def test_the_fit_is_kept_across_a_dark_place_in_the_body():
+    radius = coordinates(framing.COARSE).square().sum(0).sqrt()
+    shell, bowl = ((radius > 0.6) & (radius < 0.9)).float(), RADIUS**2
+    field = framing.continued_into_air(bowl, framing.with_hollows(shell), torch.full((3,), 200.0))
+    assert torch.allclose(field[RADIUS < 0.85], bowl[RADIUS < 0.85], atol=1e-3)
