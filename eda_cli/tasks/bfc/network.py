@@ -12,7 +12,6 @@ from eda_cli.runtime.threads import volume_sum
 from eda_cli.runtime.unet import UNet, interleaved
 from eda_cli.tasks.bfc.field_fit import BEND_MM, DATA_WEIGHT, CoilPrior, Evidence, FieldFit
 
-FREE_PEAK = (BEND_MM / 85) ** 2  # deep in the body, where only the central brightening at 3 T makes a peak
 THINNEST_MM = 20
 SKIN_MM, SHALLOW_MM = 8, 15
 
@@ -46,6 +45,7 @@ class TissueFieldNetwork(BiasNetwork):
     """Predicts x_0. It says which voxels should be equally bright, and least squares finds the field.
 
     A `coil_aware` one also knows the grid's size, and says where the coil prior is firmer or softer.
+    Deep in the body, a peak of the log field is free up to a curvature of about 1 / `peak_mm`².
     """
 
     def __init__(
@@ -56,10 +56,12 @@ class TissueFieldNetwork(BiasNetwork):
         orders: int,
         classes: int,
         coil_aware: bool = False,
+        peak_mm: float = 85,
     ) -> None:
         super().__init__()
         self.grid = (grid,) * 3
         self.outputs = [classes, 1, 1, 2 * coil_aware]
+        self.free_peak = (BEND_MM / peak_mm) ** 2
         self.cues = 3 * coil_aware
         self.unet = UNet(3, 3, sum(self.outputs), widths, depths, 1, normalise_output=True, cues=self.cues)
         head = self.unet.get_parameter("head.weight")
@@ -80,7 +82,7 @@ class TissueFieldNetwork(BiasNetwork):
             weight = DATA_WEIGHT * weight / volume_sum(weight)  # a free total collapses to zero in training
             odds = (6 * (classes / 3).tanh()).exp()  # torch's softmax depends on the number of threads
             evidence = Evidence((image + 0.003).log() - 0.3 * offset, odds * (weight / odds.sum(1, keepdim=True)))
-            prior = _coil_prior(image, size_mm, firmness)
+            prior = _coil_prior(image, size_mm, firmness, self.free_peak)
             return x - self.fit(evidence, prior, sigma, condition[:, :1] - x, cues)
 
 
@@ -126,7 +128,7 @@ def _size_of(condition: Tensor) -> Tensor:
     return (4 * (squared[:, 0, 0, :1] - edges)).clamp(min=THINNEST_MM**2).sqrt()
 
 
-def _coil_prior(image: Tensor, size_mm: Tensor, firmness: Tensor) -> CoilPrior:
+def _coil_prior(image: Tensor, size_mm: Tensor, firmness: Tensor, deep_peak: float) -> CoilPrior:
     """It holds in the body's interior: at the skin, a field does peak under each coil."""
     coarse = [side // 2 for side in image.shape[2:]]
     body = resize((image / 0.15 - 0.5).clamp(0, 1), coarse)
@@ -140,7 +142,7 @@ def _coil_prior(image: Tensor, size_mm: Tensor, firmness: Tensor) -> CoilPrior:
     peaks, bends = (resize(firmness, coarse) / 2).tanh().split(1, 1) if firmness.shape[1] else (0 * body, 0 * body)
     # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
     shallow = (4 - 4 * surrounded(SHALLOW_MM)).clamp(0, 1)
-    free_peak = FREE_PEAK * (0.4 * peaks + shallow * (1.2 + 1.5 * peaks)).exp()
+    free_peak = deep_peak * (0.4 * peaks + shallow * (1.2 + 1.5 * peaks)).exp()
     return CoilPrior(size_mm, 0.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp())
 
 
