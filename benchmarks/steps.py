@@ -15,7 +15,7 @@ parser.add_argument("task", choices=TASKS)
 parser.add_argument("data", type=Path)
 parser.add_argument("--subjects", type=Path)
 parser.add_argument("--model", type=Path)
-parser.add_argument("--steps", type=int, nargs="+", default=[1, 2, 3, 5, 8])
+parser.add_argument("--steps", type=int, nargs="+", default=[1, 2, 3, 4, 5, 8])
 options = parser.parse_args()
 
 task = TASKS[options.task]

@@ -11,6 +11,7 @@ from eda_cli.runtime.resampling import along_axes, gaussian_blurs, resampling_ma
 FAINTEST, SURELY_TISSUE = 0.05, 0.15  # of the typical intensity
 ABOVE_AIR = 1.6  # times the darkest tenth of the volume
 NOISE_SPREAD = 0.3  # of its mean. Pure noise has 0.52, and tissue far less.
+RIM_WEIGHT = 0.02
 BOX_MARGIN = 0.05
 MOST_CELLS = 64
 COARSE = (32, 32, 32)
@@ -83,11 +84,16 @@ def _span(profile: Tensor) -> slice:
 
 def shrink(intensity: Tensor, known: Tensor | None, grid: tuple[int, ...]) -> Tensor:
     """Onto the network's grid, where a cell is zero unless enough of its voxels are `known`."""
-    small = resize(intensity, grid)
     if known is None:
-        return small
-    coverage = resize(known.float(), grid)  # unknown voxels must not darken their neighbours
-    return torch.where(coverage > 0.25 * coverage.max(), small / coverage, 0)
+        return resize(intensity, grid)
+    inner = known.clone()
+    for axis, side in enumerate(known.shape):
+        inner.narrow(axis, 1, side - 1).logical_and_(known.narrow(axis, 0, side - 1))
+        inner.narrow(axis, 0, side - 1).logical_and_(known.narrow(axis, 1, side - 1))
+    # Unknown voxels must not darken their neighbours, and what a mask leaves out still shines into its rim.
+    weight = inner + RIM_WEIGHT * known
+    coverage = resize(known.float(), grid)
+    return torch.where(coverage > 0.25 * coverage.max(), resize(intensity * weight, grid) / resize(weight, grid), 0)
 
 
 def with_hollows(body: Tensor) -> Tensor:
