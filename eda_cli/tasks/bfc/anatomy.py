@@ -157,12 +157,29 @@ def draw_trunk(rng: Rng, shape: Sequence[int]) -> Body:
         away = sum(((axis - c) / r) ** 2 for axis, c, r in zip((along, y, x.abs()), centre, radii, strict=True))
         organ_level = log_uniform(rng, 0.45, 1.6) * resize(texture(0.15), shape)
         volume = _laid_over(volume, organ_level, 1 - away + 0.3 * smooth_noise(rng, 8, shape), 5)
+    if chance(rng, 0.3):
+        volume = _with_chest(rng, volume, muscle, wall + 0.1 - depth)
     volume = _laid_over(volume, fat * resize(texture(0.25), shape), wall - depth, 50)
     if chance(rng, 0.5):
         volume = _laid_over(volume, rng.uniform(0.1, 0.7), rng.uniform(0.01, 0.04) - depth, 50)
     width = log_uniform(rng, 130, 420)
     size_mm = width * torch.tensor([rng.uniform(0.25, 1), rng.uniform(0.65, 1), 1], dtype=torch.float32)
     return Body(_laid_over(volume, 0.0, -depth, 50), size_mm)
+
+
+def _with_chest(rng: Rng, volume: Tensor, muscle: float, beyond_ribs: Tensor) -> Tensor:
+    """Dark lungs, and a heart whose chambers hold equally bright blood."""
+    shape, axes = volume.shape, axes_of(volume.shape)
+    coarse = [side // 2 for side in shape]
+    lungs = rng.choice([-1, 1]) * axes[rng.integers(3)] + rng.uniform(0, 0.4) + 0.25 * smooth_noise(rng, 4, shape)
+    volume = _laid_over(volume, rng.uniform(0.005, 0.05), torch.minimum(lungs, -beyond_ribs), 30)
+    centre, radii = rng.uniform(-0.3, 0.3, 3), rng.uniform([0.4, 0.3, 0.3], [1, 0.55, 0.5])
+    heart = 1 - sum(((axis - c) / r) ** 2 for axis, c, r in zip(axes, centre, radii, strict=True))
+    heart = heart + 0.15 * smooth_noise(rng, 6, shape)
+    volume = _laid_over(volume, muscle * rng.uniform(0.7, 1.2), heart, 10)
+    septa = smooth_noise(rng, 4, shape).abs() - rng.uniform(0.1, 0.3)
+    blood = rng.uniform(0.5, 1.2) * resize((0.08 * rng.random() * smooth_noise(rng, 20, coarse)).exp(), shape)
+    return _laid_over(volume, blood, torch.minimum(heart - rng.uniform(0.1, 0.35), septa), 8)
 
 
 def draw_breast(rng: Rng, shape: Sequence[int]) -> Body:

@@ -33,7 +33,7 @@ def draw_mass(
     rng: Rng, intensity: Tensor, tissue: Tensor, size_mm: Tensor, enhancing: float = 0.25
 ) -> tuple[Tensor, Tensor]:
     """The log gain of a soft bright or dark mass, and each voxel's distance in mm beyond its edge."""
-    radius_mm = min(rng.uniform(10, 32), 0.3 * float(size_mm.max()))
+    radius_mm = min(rng.uniform(10, 36), 0.3 * float(size_mm.max()))
     enhances = chance(rng, enhancing)  # only the brighter tissue takes up contrast
     beyond = draw_lump(rng, solidity(tissue) * (intensity**2 if enhances else 1), size_mm, radius_mm)
     height = rng.uniform(0.2, 0.9) * (1 if enhances or chance(rng, 0.7) else -1)

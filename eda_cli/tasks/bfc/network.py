@@ -6,9 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from eda_cli.diffusion.process import per_sample
 from eda_cli.runtime.model import Network, Networks
-from eda_cli.runtime.resampling import along_axes, gaussian_blurs, resize
-from eda_cli.runtime.threads import volume_sum
+from eda_cli.runtime.resampling import gaussian_blurs, resize
+from eda_cli.runtime.threads import using_threads, volume_sum
 from eda_cli.runtime.unet import UNet, interleaved
 from eda_cli.tasks.bfc.field_fit import BEND_MM, DATA_WEIGHT, CoilPrior, Evidence, FieldFit
 
@@ -46,6 +47,7 @@ class TissueFieldNetwork(BiasNetwork):
 
     A `coil_aware` one also knows the grid's size, and says where the coil prior is firmer or softer.
     Deep in the body, a peak of the log field is free up to a curvature of about 1 / `peak_mm`².
+    `more_classes` come last among the outputs, so that a trained network can gain them.
     """
 
     def __init__(
@@ -57,15 +59,17 @@ class TissueFieldNetwork(BiasNetwork):
         classes: int,
         coil_aware: bool = False,
         peak_mm: float = 85,
+        more_classes: int = 0,
     ) -> None:
         super().__init__()
         self.grid = (grid,) * 3
-        self.outputs = [classes, 1, 1, 2 * coil_aware]
+        self.outputs = [classes, 1, 1, 2 * coil_aware, more_classes]
         self.free_peak = (BEND_MM / peak_mm) ** 2
         self.cues = 3 * coil_aware
         self.unet = UNet(3, 3, sum(self.outputs), widths, depths, 1, normalise_output=True, cues=self.cues)
         head = self.unet.get_parameter("head.weight")
-        nn.init.normal_(head[: sum(self.outputs[:-1])], std=0.1)  # equal classes would stay equal
+        for weights in (head[: classes + 2], head[len(head) - more_classes :]):
+            nn.init.normal_(weights, std=0.1)  # equal classes would stay equal
         self.fit = FieldFit(grid, orders, self.cues)
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
@@ -76,14 +80,16 @@ class TissueFieldNetwork(BiasNetwork):
             features = _features(image)
         output = self.unet(features, sigma, cues).contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            classes, confidence, offset, firmness = output.split(self.outputs, 1)
+            classes, confidence, offset, firmness, more_classes = output.split(self.outputs, 1)
             image = image[..., ::2, ::2, ::2]
             weight = (4 * (confidence / 2).tanh()).exp() * (10 * image).clamp(max=1).square() + 1e-6
             weight = DATA_WEIGHT * weight / volume_sum(weight)  # a free total collapses to zero in training
-            odds = (6 * (classes / 3).tanh()).exp()  # torch's softmax depends on the number of threads
+            odds = (6 * (torch.cat([classes, more_classes], 1) / 3).tanh()).exp()  # softmax depends on the threads
             evidence = Evidence((image + 0.003).log() - 0.3 * offset, odds * (weight / odds.sum(1, keepdim=True)))
-            prior = _coil_prior(image, size_mm, firmness, self.free_peak)
-            return x - self.fit(evidence, prior, sigma, condition[:, :1] - x, cues)
+            removed = condition[:, :1] - x
+            found = resize(removed, [side // 4 for side in self.grid]) / per_sample(1 - sigma, x).clamp(min=0.05)
+            prior = _coil_prior(image, found, size_mm, firmness, self.free_peak)
+            return x - self.fit(evidence, prior, sigma, removed, cues)
 
 
 class SliceNoiseNetwork(BiasNetwork):
@@ -128,22 +134,31 @@ def _size_of(condition: Tensor) -> Tensor:
     return (4 * (squared[:, 0, 0, :1] - edges)).clamp(min=THINNEST_MM**2).sqrt()
 
 
-def _coil_prior(image: Tensor, size_mm: Tensor, firmness: Tensor, deep_peak: float) -> CoilPrior:
-    """It holds in the body's interior: at the skin, a field does peak under each coil."""
-    coarse = [side // 2 for side in image.shape[2:]]
+def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor, deep_peak: float) -> CoilPrior:
+    """It holds in the body's interior: at the skin, a field does peak under each coil.
+
+    `found` is the log field so far. A coil's magnitude has ∇²B ≥ 0, so its log may curve as far as its squared slope.
+    """
+    coarse = found.shape[2:]
     body = resize((image / 0.15 - 0.5).clamp(0, 1), coarse)
-
-    def surrounded(reach_mm: float) -> Tensor:
-        blurs = gaussian_blurs(size_mm / reach_mm, coarse[0])
-        return torch.stack([along_axes(each, list(blur)) for each, blur in zip(body, blurs, strict=True)])
-
-    interior = (2.5 * surrounded(SKIN_MM) - 1.5).clamp(min=0).square() + 1e-3 * body
+    interior = (2.5 * _blurred(body, size_mm / SKIN_MM) - 1.5).clamp(min=0).square() + 1e-3 * body
     interior = DATA_WEIGHT * interior / (volume_sum(interior) + 1e-6)
     peaks, bends = (resize(firmness, coarse) / 2).tanh().split(1, 1) if firmness.shape[1] else (0 * body, 0 * body)
+    shallow = (4 - 4 * _blurred(body, size_mm / SHALLOW_MM)).clamp(0, 1)
+    cells = (BEND_MM * coarse[0] / size_mm).unbind(1)
+    slopes = [each * per_sample(n, each) for each, n in zip(torch.gradient(found, dim=(2, 3, 4)), cells, strict=True)]
+    steepness = torch.stack(slopes).square().sum(0)
     # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
-    shallow = (4 - 4 * surrounded(SHALLOW_MM)).clamp(0, 1)
-    free_peak = deep_peak * (0.4 * peaks + shallow * (1.2 + 1.5 * peaks)).exp()
+    free_peak = (deep_peak * (shallow * (1.2 + 1.3 * peaks)).exp() + 1.5 * steepness) * (0.6 * peaks).exp()
     return CoilPrior(size_mm, 0.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp())
+
+
+@using_threads(1)
+def _blurred(cubes: Tensor, lengths: Tensor) -> Tensor:
+    """Each with its own Gaussian, for sides of those (sample, axis) lengths in standard deviations."""
+    for blur in gaussian_blurs(lengths, cubes.shape[-1]).unbind(1):
+        cubes = (cubes.flatten(3).mT @ blur[:, None].mT).view(cubes.shape)  # the blurred axis moves to the end
+    return cubes
 
 
 NETWORKS: Networks[BiasNetwork] = {"tissue-field": TissueFieldNetwork, "slice-noise": SliceNoiseNetwork}

@@ -47,10 +47,8 @@ class BiasCorrection:
 
 
 @torch.inference_mode()
-def correct_bias(
-    image: Image, model: Model[BiasNetwork], mask: np.ndarray | None = None, hollows: bool = True
-) -> BiasCorrection:
-    """One 3-D volume, with its own field. Without `hollows`, dark places in the body count as air."""
+def correct_bias(image: Image, model: Model[BiasNetwork], mask: np.ndarray | None = None) -> BiasCorrection:
+    """One 3-D volume, with its own field."""
     volume = image.voxels
     check_varies(volume)
     if mask is not None:
@@ -60,7 +58,7 @@ def correct_bias(
     inside = None if mask is None else to_tensor([mask.transpose(order)], model.device, torch.bool)[0]
     intensity = to_tensor([volume.transpose(order)], model.device, torch.float32)[0]
     kept = intensity.clone() if intensity.is_cuda else None  # a GPU also divides faster
-    gain, inside = estimate_field(intensity, inside, image.affine[:, order], model, hollows)
+    gain, inside = estimate_field(intensity, inside, image.affine[:, order], model)
     field, foreground = (to_array(each).transpose(np.argsort(order)) for each in (gain, inside))
     if kept is not None:
         return BiasCorrection(to_array(kept.div_(gain)).transpose(np.argsort(order)), field, foreground)
@@ -68,7 +66,7 @@ def correct_bias(
 
 
 def estimate_field(
-    intensity: Tensor, mask: Tensor | None, affine: np.ndarray, model: Model[BiasNetwork], hollows: bool = True
+    intensity: Tensor, mask: Tensor | None, affine: np.ndarray, model: Model[BiasNetwork]
 ) -> tuple[Tensor, Tensor]:
     """The gain at each voxel, and the foreground, whose mean it keeps. `intensity` is overwritten."""
     known = mask
@@ -90,7 +88,7 @@ def estimate_field(
 
     start = to_log(small)[None, None]
     log_field = (start - model.restore(start, condition_of(start, size_mm[None]), MIRRORS))[0, 0]
-    log_field = framing.continued_into_air(log_field, framing.with_hollows(body) if hollows else body, size_mm)
+    log_field = framing.continued_into_air(log_field, framing.with_hollows(body), size_mm)
     field = framing.expand(log_field, box, intensity.shape).exp_()
     signal = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     foreground = known if mask is not None and known is not None else orientation.undo(signal.bool())

@@ -25,8 +25,8 @@ from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored
 
 LONGEST_SIDE = 144
 ERROR_FLOOR = 1.2  # percent. A lower one teaches it to leave mild fields in.
-MASS_FLOOR = 0.1  # of a mass's contrast; the loss levels off below it
-PLANES = ("clean", "degraded", "body", "probe", "trust", "place")
+MASS_FLOOR = 0.2  # of a mass's contrast; the loss levels off below it
+PLACE_UNIT, PROBE_UNIT = 100, 1e-4  # so that both fit float16
 
 
 class BiasObjective(Objective[BiasNetwork, BiasOptions]):
@@ -53,31 +53,33 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         if item.degraded is not None:
             return replace(item, clean=clean, degraded=resize(item.degraded.float().clamp(min=0), shape), affine=affine)
         if start is not None and self.options.flatten_scans:
-            clean = torch.from_numpy(correct_bias(Image(clean.numpy(), affine), start, hollows=False).voxels)
+            clean = torch.from_numpy(correct_bias(Image(clean.numpy(), affine), start).voxels)
         return replace(item, clean=clean, affine=affine)
 
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model[BiasNetwork]) -> Tensor:
-        """The `PLANES` of both scans of a pair in turn. The paper's loss takes one scan."""
+        """Four planes that a pair shares, then each scan and its field. The paper's loss takes one scan."""
         item, grid = self._pick(rng, items), model.network.grid
         pair = draw_pair(rng, item, grid, self.options)
         is_exact = item.is_labels or item.degraded is not None
         trust = torch.full(grid, 1.0 if is_exact else float(self.options.scan_weight))
         probe = torch.zeros(grid) if pair.probe is None else pair.probe
         place = condition_of(trust[None, None], pair.size_mm[None])[0, 1]
-        planes = []
+        planes = [pair.weight, probe / PROBE_UNIT, trust, place / PLACE_UNIT]
         for scan in pair.scans[: 2 if self.recipe.training.loss == "field" else 1]:
-            degraded = to_log(scan.intensity)
-            planes += [degraded - scan.log_field, degraded, pair.weight, probe, trust, place]
-        return torch.stack(planes)
+            planes += [to_log(scan.intensity), scan.log_field]
+        return torch.stack([plane.half() for plane in planes])  # moving an example costs as much as making it
 
     @property
     def uses(self) -> int:
         return self.options.views_per_volume
 
     def views(self, rng: Rng, examples: list[Tensor], model: Model[BiasNetwork]) -> Batch:
-        volumes = mirrored(rng, examples).unflatten(1, (-1, len(PLANES))).flatten(0, 1)
-        batch = dict(zip(PLANES, volumes.split(1, 1), strict=True))
-        return batch | {"condition": torch.cat([batch["degraded"], batch["place"]], 1)}
+        planes = mirrored(rng, examples).float()
+        degraded, field = planes[:, 4:].reshape(-1, 2, *planes.shape[2:]).split(1, 1)
+        body, probe, trust, place = planes[:, :4].repeat_interleave(len(field) // len(planes), 0).split(1, 1)
+        condition = torch.cat([degraded, PLACE_UNIT * place], 1)
+        batch = {"clean": degraded - field, "degraded": degraded, "condition": condition}
+        return batch | {"body": body, "probe": PROBE_UNIT * probe, "trust": trust}
 
     def loss(self, attempt: Attempt, batch: Batch, model: Model[BiasNetwork]) -> Tensor:
         if self.recipe.training.loss == "noise":
@@ -85,7 +87,7 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         error, body = halved(attempt.denoised - batch["clean"]), halved(batch["body"])
         drift = error[1::2] - error[::2]
         # Logarithms, so that mild fields count as much as strong ones.
-        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + ERROR_FLOOR).log()
+        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + _ripple(error, body) + ERROR_FLOOR).log()
         shared = (_spread(drift, body[1::2]) + 3).log()
         mass_lost = (8 * volume_sum(drift * halved(batch["probe"])[1::2])).square().add(MASS_FLOOR**2).sqrt()
         return own.mean() + (self.options.pair_weight * shared).mean() + self.options.mass_weight * mass_lost.mean()
@@ -115,6 +117,12 @@ def _worth(item: Item) -> float:
 def _spread(error: Tensor, weight: Tensor) -> Tensor:
     """Of each log field, in percent. Its overall gain is no error."""
     return 100 * root_mean_square(error - volume_sum(error * weight) / volume_sum(weight).clamp(min=1), weight)
+
+
+def _ripple(error: Tensor, weight: Tensor) -> Tensor:
+    """The part of each log field that curves within a quarter of the grid, in percent."""
+    total, count = resize(resize(torch.stack([error * weight, weight]), (6, 6, 6)), error.shape[2:])
+    return _spread(error - total / (count + 1e-3), weight)
 
 
 @functools.cache
