@@ -240,7 +240,7 @@ def posed(rng: Rng, body: Body, shape: Sequence[int], crop_share: float) -> Body
     centre, share = ends.mean(1), (ends[:, 1] - ends[:, 0]) / 2
     is_cut_off = max(float(profile[[0, -1]].max()) for profile in profiles) > 0.5
     if chance(rng, crop_share):
-        wanted = (log_uniform(rng, 50, 140) * uniform(rng, 0.75, 1.3, 3) / body.size_mm).minimum(share)
+        wanted = (log_uniform(rng, 45, 170) * uniform(rng, 0.75, 1.3, 3) / body.size_mm).minimum(share)
         wanted = torch.where(uniform(rng, 0, 1, 3) < 0.75, wanted, share)
         centre, share = centre + uniform(rng, -0.9, 0.9, 3) * (share - wanted), wanted
     elif is_cut_off:

@@ -65,7 +65,7 @@ def draw_pair(rng: Rng, item: Item, grid: tuple[int, ...], options: BiasOptions)
     if item.degraded is not None:
         return _measured(rng, item, item.degraded, grid)
     if item.is_labels and chance(rng, options.breast_share):
-        return _enhanced(rng, anatomy.draw_breast(rng, grid), options)
+        return _enhanced(rng, _perhaps_cropped(rng, anatomy.draw_breast(rng, grid), options), options)
     pair = _simulated(rng, _body(rng, item, grid, options), options)
     return _one_slice(rng, pair) if chance(rng, 0.04) else pair
 
@@ -83,9 +83,7 @@ def _size_mm(item: Item) -> Tensor:
 def _body(rng: Rng, item: Item, grid: tuple[int, ...], options: BiasOptions) -> Body:
     is_masked = chance(rng, options.mask_share)
     if item.is_labels and chance(rng, options.trunk_share):
-        body = anatomy.draw_trunk(rng, grid)
-        if chance(rng, options.crop_share):
-            body = anatomy.posed(rng, body, grid, 1)
+        body = _perhaps_cropped(rng, anatomy.draw_trunk(rng, grid), options)
     else:
         intensity = (anatomy.paint_labels if item.is_labels else anatomy.change_contrast)(rng, item.clean)
         mask = anatomy.draw_label_mask(rng, item.clean) if item.is_labels and is_masked else None
@@ -97,6 +95,11 @@ def _body(rng: Rng, item: Item, grid: tuple[int, ...], options: BiasOptions) -> 
         part = anatomy.smooth_noise(rng, 3, grid) > (-0.6 if chance(rng, 0.4) else -9)
         mask = ((intensity > rng.uniform(0.03, 0.4)) & part).float()
     return Body(intensity, body.size_mm, mask)
+
+
+def _perhaps_cropped(rng: Rng, drawn: Body, options: BiasOptions) -> Body:
+    """A drawn body has the large organs that a crop takes for a field, so more of them are cropped."""
+    return anatomy.posed(rng, drawn, drawn.intensity.shape, 1) if chance(rng, 1.5 * options.crop_share) else drawn
 
 
 def _simulated(rng: Rng, body: Body, options: BiasOptions) -> Pair:

@@ -111,7 +111,7 @@ def _worth(item: Item) -> float:
     if not item.is_labels:
         return 1
     tissues = int(item.clean[::3, ::3, ::3].max()) + 1
-    return 2 if tissues == HEAD_TISSUES.shape[1] else min(tissues / 10, 1)
+    return 3 if tissues == HEAD_TISSUES.shape[1] else min(tissues / 10, 1)
 
 
 def _spread(error: Tensor, weight: Tensor) -> Tensor:
