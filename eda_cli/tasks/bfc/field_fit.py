@@ -39,6 +39,8 @@ class CoilPrior:
     """In units of 1 / `BEND_MM`²."""
     against_bends: Tensor
     """The weight on the square of ∇²b, whatever its sign."""
+    stiffness: Tensor
+    """(sample, 2): what is added to the log ridge's level, and to its rise with the frequency."""
 
 
 def cosine_basis(points: int, orders: int) -> Tensor:
@@ -73,7 +75,7 @@ class FieldFit(nn.Module):
     def forward(self, evidence: Evidence, prior: CoilPrior, sigma: Tensor, removed: Tensor, cues: Tensor) -> Tensor:
         """The log field left in the image, beyond the one `removed` by earlier steps. `cues` adapt the ridge."""
         earlier = along_axes(removed, [self.analysis] * 3).flatten(1)
-        ridge, pull = self._ridge(sigma, earlier, cues)
+        ridge, pull = self._ridge(sigma, earlier, cues, prior.stiffness)
         # The cosines are the Laplacian's eigenfunctions, so −∇² only scales each coefficient.
         bend = (self.squared_orders * (math.pi * SPAN * BEND_MM / prior.size_mm[:, None]).square()).sum(2)
         ridge = ridge + DATA_WEIGHT / 8 * (bend * (FINEST_MM / BEND_MM) ** 2).square()
@@ -112,7 +114,7 @@ class FieldFit(nn.Module):
         mass = volume_sum(weights).flatten(2) + 1e-3
         return _gram(weights.sum(1, keepdim=True), self.basis[::2]).baddbmm_(classes.mT, classes / mass, alpha=-1)
 
-    def _ridge(self, sigma: Tensor, earlier: Tensor, cues: Tensor) -> tuple[Tensor, Tensor]:
+    def _ridge(self, sigma: Tensor, earlier: Tensor, cues: Tensor, stiffness: Tensor) -> tuple[Tensor, Tensor]:
         """The ridge on each coefficient, and how far it also holds back what earlier steps found.
 
         One fixed ridge is too stiff for an array coil or too loose for a body coil, so it follows the field so far.
@@ -121,9 +123,10 @@ class FieldFit(nn.Module):
         spectrum = (earlier.square() @ self.bands).sqrt() / (1.05 - sigma)
         features = torch.cat([torch.log1p(30 * spectrum) - 1.5, 4 * sigma - 2, (sigma > 0.99).float(), cues], 1)
         level, slope, pull = self.adapt(features).split(1, 1)
+        level, slope = 4 * level + stiffness[:, :1], slope + stiffness[:, 1:]
         order = torch.log1p(self.squared_orders.sum(1))
         log_ridge = 3 * self.prior[0] - 8 + (2 + self.prior[1]) * order - (1 + self.prior[2]) * sigma.log()
-        return (log_ridge + 4 * level + (order - 2.5) * slope).clamp(max=12).exp() + 3e-4, pull.tanh()
+        return (log_ridge + level + (order - 2.5) * slope).clamp(max=12).exp() + 3e-4, pull.tanh()
 
 
 def _synthesise(coefficients: Tensor, basis: Tensor) -> Tensor:

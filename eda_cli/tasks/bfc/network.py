@@ -63,7 +63,7 @@ class TissueFieldNetwork(BiasNetwork):
     ) -> None:
         super().__init__()
         self.grid = (grid,) * 3
-        self.outputs = [classes, 1, 1, 2 * coil_aware, more_classes]
+        self.outputs = [classes, 1, 1, 4 * coil_aware, more_classes]
         self.free_peak = (BEND_MM / peak_mm) ** 2
         self.cues = 3 * coil_aware
         self.unet = UNet(3, 3, sum(self.outputs), widths, depths, 1, normalise_output=True, cues=self.cues)
@@ -143,14 +143,18 @@ def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor,
     body = resize((image / 0.15 - 0.5).clamp(0, 1), coarse)
     interior = (2.5 * _blurred(body, size_mm / SKIN_MM) - 1.5).clamp(min=0).square() + 1e-3 * body
     interior = DATA_WEIGHT * interior / (volume_sum(interior) + 1e-6)
-    peaks, bends = (resize(firmness, coarse) / 2).tanh().split(1, 1) if firmness.shape[1] else (0 * body, 0 * body)
+    firmness = resize(firmness, coarse) / 2 if firmness.shape[1] else body.new_zeros(len(body), 4, *coarse)
+    peaks, bends = firmness[:, :2].tanh().split(1, 1)
+    # A head's clear tissues bear a loose ridge, and the vague ones of a trunk need a stiff one.
+    level, rise = (volume_sum(firmness[:, 2:] * interior).flatten(1) / DATA_WEIGHT).tanh().unbind(1)
+    stiffness = torch.stack([3 * level, rise], 1)
     shallow = (4 - 4 * _blurred(body, size_mm / SHALLOW_MM)).clamp(0, 1)
     cells = (BEND_MM * coarse[0] / size_mm).unbind(1)
     slopes = [each * per_sample(n, each) for each, n in zip(torch.gradient(found, dim=(2, 3, 4)), cells, strict=True)]
     steepness = torch.stack(slopes).square().sum(0)
     # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
-    free_peak = (deep_peak * (shallow * (1.2 + 1.3 * peaks)).exp() + 1.5 * steepness) * (0.6 * peaks).exp()
-    return CoilPrior(size_mm, 0.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp())
+    free_peak = (deep_peak * (shallow * (1.2 + peaks)).exp() + 1.5 * steepness) * peaks.exp()
+    return CoilPrior(size_mm, 0.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp(), stiffness)
 
 
 @using_threads(1)

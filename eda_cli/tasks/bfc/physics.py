@@ -96,7 +96,7 @@ def _array(rng: Rng, weight: Tensor) -> Tensor:
     if chance(rng, 0.5):
         height = directions @ F.normalize(normal(rng, 3), dim=0)
         directions = directions[height >= height.quantile(rng.uniform(0.05, 0.35))]
-    centres = directions * rng.uniform(0.9, 1.45) * uniform(rng, 0.85, 1.15, 3) + 0.08 * normal(rng, 3)
+    centres = directions * rng.uniform(1, 1.45) * uniform(rng, 0.85, 1.15, 3) + 0.08 * normal(rng, 3)
     rim = _standardised(_combined_coils(rng, centres, rng.uniform(0.25, 0.7)), weight)
     bowl = torch.lerp(rim, _standardised(-_depth(rng, weight), weight), rng.random() ** 1.5)
     return _standardised(bowl, weight) + 0.7 * rng.random() ** 1.5 * _standardised(_smooth(rng, weight), weight)

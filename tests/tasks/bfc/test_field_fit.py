@@ -13,7 +13,7 @@ def fitted(log_image, weights=ONE_CLASS, firmness=0.0, size_mm=200.0, steps=1):
     fit, found = FieldFit(32, 6).requires_grad_(False), torch.zeros(1, 1, 32, 32, 32)
     fit.prior[0] = -2  # hardly any ridge
     flat = torch.ones(1, 1, 8, 8, 8)
-    prior = CoilPrior(torch.full((1, 3), size_mm), firmness * flat / 8**3, 0.25 * flat, 0 * flat)
+    prior = CoilPrior(torch.full((1, 3), size_mm), firmness * flat / 8**3, 0.25 * flat, 0 * flat, torch.zeros(1, 2))
     for _ in range(steps):
         evidence = Evidence((log_image - found)[..., ::2, ::2, ::2], weights)
         found = found + fit(evidence, prior, torch.ones(1), found, torch.zeros(1, 0))
