@@ -46,3 +46,11 @@ def test_the_fit_is_kept_across_a_dark_place_in_the_body():
     shell, bowl = ((radius > 0.6) & (radius < 0.9)).float(), RADIUS**2
     field = framing.continued_into_air(bowl, framing.with_hollows(shell), torch.full((3,), 200.0))
     assert torch.allclose(field[RADIUS < 0.85], bowl[RADIUS < 0.85], atol=1e-3)
+
+
+def test_what_shines_into_the_rim_of_a_mask_hardly_counts():
+    mask, rim = torch.zeros(2, 24, 24, 24, dtype=torch.bool)
+    mask[5:19, 5:19, 5:19] = rim[5:19, 5:19, 5:19] = True
+    rim[6:18, 6:18, 6:18] = False
+    small = framing.shrink(mask + 1.0 * rim, mask, (6, 6, 6))
+    assert small[small > 0].sub(1).abs().max() < 0.06

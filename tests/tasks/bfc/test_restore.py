@@ -2,15 +2,17 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import eda_cli
 from eda_cli import EdaError, Settings, UnsuitableError
+from eda_cli.tasks.bfc.physics import T1_WEIGHTED, add_rician_noise, head_labels
 from tests.phantoms import biased_head, pelvis_with_screws
 
 SCAN, FIELD, BODY = biased_head()
-HEAD = np.diag([4.0, 4, 4, 1])
+HEAD, FINE = np.diag([4.0, 4, 4, 1]), np.diag([2.0, 2, 2, 1])
 QUICK = Settings(steps=1)
 
 
@@ -175,3 +177,28 @@ def test_a_bright_object_beside_the_body_hardly_moves_the_field():
     scan = SCAN.copy()
     scan[:9, :12, :12] = 5 * np.median(SCAN[BODY])
     assert disagreement(eda_cli.bfc(scan, HEAD).field, field_of_head()) < 0.03
+
+
+@cache
+def unbiased_head():
+    """A scan and its labels, in voxels of 2 mm."""
+    rng = np.random.default_rng(1)
+    labels = head_labels(rng, (84, 96, 88))
+    return add_rician_noise(rng, torch.tensor(T1_WEIGHTED)[labels.int()], 10).numpy(), labels.numpy()
+
+
+def test_a_head_without_a_field_gets_next_to_none():
+    scan, labels = unbiased_head()
+    assert disagreement(eda_cli.bfc(scan, FINE).field, 1, np.isin(labels, (2, 3))) < 0.008
+
+
+def test_a_small_crop_invents_no_field():
+    field = eda_cli.bfc(unbiased_head()[0][14:44, 30:60, 40:70], FINE).field
+    assert field.max() / field.min() < 1.1
+
+
+def test_a_mask_of_tissue_alone_does_no_harm():
+    scan, labels = unbiased_head()
+    field, tissue = np.exp(0.2 * np.cos(np.indices(scan.shape).sum(0) / 60)), np.isin(labels, (2, 3))
+    plain, masked = (eda_cli.bfc(scan * field, FINE, mask=mask).field for mask in (None, tissue))
+    assert disagreement(masked, field, tissue) < disagreement(plain, field, tissue) + 0.003
