@@ -45,7 +45,6 @@ def bfc(
     """
     from eda_cli.tasks.bfc import sharing
     from eda_cli.tasks.bfc.framing import affine_from_content
-    from eda_cli.tasks.bfc.restore import BiasCorrection
 
     image, shape = _as_image(voxels, affine), np.shape(voxels)
     inside, given = _as_mask(mask, shape), apply_field if field_from is None else field_from
@@ -68,11 +67,10 @@ def bfc(
             result = sharing.correct(image, model, inside, other, "field_from", index)
         else:
             result = sharing.apply_field(image, other, "apply_field")
-        fit = Restored(result.voxels, {FIELD: result.field, MASK: result.foreground})
+        fit = Restored(result.voxels, {FIELD: result.field, MASK: result.foreground}, disagreement=result.disagreement)
         error = _expected_error("bfc", Inputs(other, inside), fit, model, settings, shape[:3]) if uncertainty else None
-    return BiasCorrection(
-        result.voxels.reshape(shape), result.field.reshape(shape[:3]), result.foreground.reshape(shape[:3]), error
-    )
+    field, foreground = result.field.reshape(shape[:3]), result.foreground.reshape(shape[:3])
+    return replace(result, voxels=result.voxels.reshape(shape), field=field, foreground=foreground, uncertainty=error)
 
 
 def mar(

@@ -13,6 +13,7 @@ from eda_cli.geometry import standard_orientation
 from eda_cli.image import Image
 from eda_cli.runtime.arrays import memory_order, to_array, to_tensor
 from eda_cli.runtime.model import Model
+from eda_cli.runtime.resampling import resize
 from eda_cli.runtime.threads import volume_sum
 from eda_cli.tasks.bfc import framing
 from eda_cli.tasks.bfc.network import BiasNetwork, condition_of, to_log
@@ -44,6 +45,8 @@ class BiasCorrection:
     """bool, shaped like the field: the voxels whose mean was kept."""
     uncertainty: np.ndarray | None = None
     """The expected error, where the API was asked for it."""
+    disagreement: float = 0
+    """In per cent: the spread over the body of the log ratio between the last two steps' fields."""
 
 
 @torch.inference_mode()
@@ -58,17 +61,19 @@ def correct_bias(image: Image, model: Model[BiasNetwork], mask: np.ndarray | Non
     inside = None if mask is None else to_tensor([mask.transpose(order)], model.device, torch.bool)[0]
     intensity = to_tensor([volume.transpose(order)], model.device, torch.float32)[0]
     kept = intensity.clone() if intensity.is_cuda else None  # a GPU also divides faster
-    gain, inside = estimate_field(intensity, inside, image.affine[:, order], model)
+    gain, inside, disagreement = estimate_field(intensity, inside, image.affine[:, order], model)
     field, foreground = (to_array(each).transpose(np.argsort(order)) for each in (gain, inside))
-    if kept is not None:
-        return BiasCorrection(to_array(kept.div_(gain)).transpose(np.argsort(order)), field, foreground)
-    return BiasCorrection(np.divide(volume, field, dtype=np.float32), field, foreground)
+    if kept is None:
+        voxels = np.divide(volume, field, dtype=np.float32)
+    else:
+        voxels = to_array(kept.div_(gain)).transpose(np.argsort(order))
+    return BiasCorrection(voxels, field, foreground, disagreement=disagreement)
 
 
 def estimate_field(
     intensity: Tensor, mask: Tensor | None, affine: np.ndarray, model: Model[BiasNetwork]
-) -> tuple[Tensor, Tensor]:
-    """The gain at each voxel, and the foreground, whose mean it keeps. `intensity` is overwritten."""
+) -> tuple[Tensor, Tensor, float]:
+    """The gain at each voxel, the foreground, whose mean it keeps, and the disagreement. `intensity` is overwritten."""
     known = mask
     if not intensity.sum().isfinite():
         known = intensity.isfinite() if mask is None else mask & intensity.isfinite()
@@ -87,13 +92,21 @@ def estimate_field(
     size_mm = torch.from_numpy(spacing * intensity[box].shape).to(small)
 
     start = to_log(small)[None, None]
-    log_field = (start - model.restore(start, condition_of(start, size_mm[None]), MIRRORS))[0, 0]
-    log_field = framing.continued_into_air(log_field, framing.with_hollows(body), size_mm)
+    clean, doubt = model.restore_with_doubt(start, condition_of(start, size_mm[None]), MIRRORS)
+    disagreement = spread(resize(doubt, body.shape), body).item() if doubt.any() else 0.0
+    log_field = framing.continued_into_air((start - clean)[0, 0], framing.with_hollows(body), size_mm)
     field = framing.expand(log_field, box, intensity.shape).exp_()
     signal = intensity if mask is not None else F.threshold(intensity, FOREGROUND, 0, inplace=True)
     foreground = known if mask is not None and known is not None else orientation.undo(signal.bool())
     total = volume_sum(signal)
-    return orientation.undo(field.mul_(volume_sum(signal.div_(field)) / total)), foreground
+    return orientation.undo(field.mul_(volume_sum(signal.div_(field)) / total)), foreground, disagreement
+
+
+def spread(log_field: Tensor, weight: Tensor) -> Tensor:
+    """The weighted standard deviation of each volume, in per cent. A field's overall gain does not count."""
+    total = volume_sum(weight).clamp(min=1)
+    centred = log_field - volume_sum(log_field * weight) / total
+    return 100 * (volume_sum(centred.square() * weight) / total + 1e-8).sqrt().flatten()
 
 
 def _in_typical_units(intensity: Tensor) -> Tensor:

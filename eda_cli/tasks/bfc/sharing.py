@@ -58,7 +58,8 @@ def restore(inputs: Inputs[Image], model: Model[BiasNetwork], settings: Settings
         notes.append("Its maps of blood flow are ratios, and were left as they are.")
     if is_padding is not None:
         np.copyto(result.voxels, inputs.before.voxels, where=is_padding)
-    return Restored(result.voxels, {FIELD: result.field, MASK: result.foreground}, tuple(notes), recorded)
+    sides = {FIELD: result.field, MASK: result.foreground}
+    return Restored(result.voxels, sides, tuple(notes), recorded, result.disagreement)
 
 
 def check_guide(guide: Image, name: str, settings: Settings) -> None:
@@ -90,7 +91,8 @@ def correct(
     volume = Image(volume_at(guide.voxels, index), guide.affine)
     with nullcontext() if guide is image else _blaming(name):
         fit = correct_bias(volume, model, mask)
-    return _divided(image, *(_resampled(replace(volume, voxels=each), image) for each in (fit.field, fit.foreground)))
+    field, foreground = (_resampled(replace(volume, voxels=each), image) for each in (fit.field, fit.foreground))
+    return replace(_divided(image, field, foreground), disagreement=fit.disagreement)
 
 
 def apply_field(image: Image, field: Image, name: str) -> BiasCorrection:

@@ -18,10 +18,10 @@ from eda_cli.tasks.bfc.anatomy import HEAD_TISSUES, tissue_classes
 from eda_cli.tasks.bfc.examples import BiasOptions, draw_pair, halved
 from eda_cli.tasks.bfc.framing import voxel_size_mm
 from eda_cli.tasks.bfc.network import NETWORKS, BiasNetwork, condition_of, to_log
-from eda_cli.tasks.bfc.restore import MIRRORS, correct_bias
+from eda_cli.tasks.bfc.restore import MIRRORS, correct_bias, spread
 from eda_cli.tasks.values import looks_like_ct, value_sample
 from eda_cli.training.draws import Rng, chance
-from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, pick, root_mean_square
+from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, pick
 
 LONGEST_SIDE = 144
 ERROR_FLOOR = 1.2  # percent. A lower one teaches it to leave mild fields in.
@@ -87,13 +87,13 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         error, body = halved(attempt.denoised - batch["clean"]), halved(batch["body"])
         drift = error[1::2] - error[::2]
         # Logarithms, so that mild fields count as much as strong ones.
-        own = batch["trust"][:, 0, 0, 0, 0] * (_spread(error, body) + _ripple(error, body) + ERROR_FLOOR).log()
-        shared = (_spread(drift, body[1::2]) + 3).log()
+        own = batch["trust"][:, 0, 0, 0, 0] * (spread(error, body) + _ripple(error, body) + ERROR_FLOOR).log()
+        shared = (spread(drift, body[1::2]) + 3).log()
         mass_lost = (8 * volume_sum(drift * halved(batch["probe"])[1::2])).square().add(MASS_FLOOR**2).sqrt()
         return own.mean() + (self.options.pair_weight * shared).mean() + self.options.mass_weight * mass_lost.mean()
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
-        return _spread(restored - batch["clean"], batch["body"])
+        return spread(restored - batch["clean"], batch["body"])
 
     def fixed_basis(self, model: Model[BiasNetwork]) -> Tensor | None:
         return _slice_basis(model.network.grid[1:]) if self.options.basis_only else None
@@ -114,15 +114,10 @@ def _worth(item: Item) -> float:
     return 3 if tissues == HEAD_TISSUES.shape[1] else min(tissues / 10, 1)
 
 
-def _spread(error: Tensor, weight: Tensor) -> Tensor:
-    """Of each log field, in percent. Its overall gain is no error."""
-    return 100 * root_mean_square(error - volume_sum(error * weight) / volume_sum(weight).clamp(min=1), weight)
-
-
 def _ripple(error: Tensor, weight: Tensor) -> Tensor:
     """The part of each log field that curves within a quarter of the grid, in percent."""
     total, count = resize(resize(torch.stack([error * weight, weight]), (6, 6, 6)), error.shape[2:])
-    return _spread(error - total / (count + 1e-3), weight)
+    return spread(error - total / (count + 1e-3), weight)
 
 
 @functools.cache

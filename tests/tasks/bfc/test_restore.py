@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import ndimage
 
 import eda_cli
 from eda_cli import EdaError, Settings, UnsuitableError
@@ -202,3 +203,12 @@ def test_a_mask_of_tissue_alone_does_no_harm():
     field, tissue = np.exp(0.2 * np.cos(np.indices(scan.shape).sum(0) / 60)), np.isin(labels, (2, 3))
     plain, masked = (eda_cli.bfc(scan * field, FINE, mask=mask).field for mask in (None, tissue))
     assert disagreement(masked, field, tissue) < disagreement(plain, field, tissue) + 0.003
+
+
+def test_the_steps_disagree_more_where_the_field_is_harder_to_know():
+    two_steps = Settings(steps=2)
+    clear = eda_cli.bfc(SCAN / FIELD, HEAD, settings=two_steps).disagreement
+    cloudy = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SCAN.shape), 3)
+    series = np.stack([SCAN * np.exp(0.4 * cloudy / cloudy.std())] * 2, 3)
+    assert 0 < clear < eda_cli.bfc(series, HEAD, settings=two_steps).disagreement / 2
+    assert reference().disagreement == 0  # one step has nothing to differ from
