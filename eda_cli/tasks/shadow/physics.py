@@ -1,137 +1,139 @@
-"""Cast shadows: sunlight is blocked, and the dimmer, bluer light of the sky remains."""
+"""Cast shadows: direct light is blocked, and the dimmer light of the sky or the room remains.
 
-import math
+Photos are (sample, channel, row, column) from 0 to 1. A whole batch is lit at once, on its own device.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from scipy import ndimage
 from torch import Tensor
 
-from eda_cli.training.draws import Rng, blurred, chance, clouds, coordinates, log_uniform, normal
+from eda_cli.runtime.device import CPU
+from eda_cli.training.draws import Rng
 
-MATTE_SIDE = 256  # penumbra widths are in pixels of a picture this size
+
+class Dice:
+    """Random values for each sample of a batch, as (sample, channel, 1, 1), made on its device."""
+
+    def __init__(self, rng: Rng, samples: int, device: torch.device = CPU) -> None:
+        self.samples, self.device = samples, device
+        self.generator = torch.Generator(device).manual_seed(int(rng.integers(2**62)))
+
+    def uniform(self, low: float = 0, high: float = 1) -> Tensor:
+        """From `low` to `high`."""
+        return torch.empty(self.samples, 1, 1, 1, device=self.device).uniform_(low, high, generator=self.generator)
+
+    def normal(self, mean: float = 0, spread: float = 1, shape: Sequence[int] = (1, 1, 1)) -> Tensor:
+        """With this `shape` for each sample."""
+        return torch.empty(self.samples, *shape, device=self.device).normal_(mean, spread, generator=self.generator)
+
+    def chance(self, probability: float) -> Tensor:
+        """True with this probability."""
+        return self.uniform() < probability
+
+    def clouds(self, cells: int, shape: Sequence[int]) -> Tensor:
+        """A smooth plane of about unit spread, with `cells` independent values along each side."""
+        return F.interpolate(self.normal(shape=(1, cells, cells)), size=tuple(shape), mode="bilinear") * 1.3
+
+    def colour(self, red: float, green: float, blue: float) -> Tensor:
+        """A constant, as (3, 1, 1)."""
+        return torch.tensor([red, green, blue]).view(3, 1, 1).to(self.device, non_blocking=True)
 
 
 @dataclass(frozen=True)
 class Lighting:
+    """One light, or one for each sample."""
+
     depth: Tensor
-    """−log of the light left in full shadow, for each channel."""
-    gamma: float
+    """−log of the light left in full shadow, as (..., channel)."""
+    gamma: Tensor | float
     """The camera's tone curve."""
-    black_shift: float = 0
+    black_shift: Tensor | float = 0
     """Glare and contrast curves lift or crush the darkest tones."""
-    shoulder: float = 0
+    shoulder: Tensor | float = 0
     """Cameras compress highlights, so a bright surface seems to lose less light than a dark one."""
 
 
 DAYLIGHT = Lighting(torch.tensor([1.9, 1.75, 1.5]), 2.2)
 
 
-def draw_lighting(rng: Rng) -> Lighting:
-    skylight = torch.tensor([1, 0, -1.4]) * rng.triangular(-0.14, 0.06, 0.25)  # below zero is a lamp-lit room
-    depth = rng.uniform(0.35, 3) * (1 + skylight + 0.025 * normal(rng, 3))
-    return Lighting(depth, rng.uniform(1.5, 2.4), rng.triangular(-0.05, 0, 0.035), 1.5 * rng.random() ** 2)
-
-
-def draw_matte(rng: Rng, shape: tuple[int, int]) -> Tensor:
-    """The share of the direct light that something outside the picture blocks at each pixel."""
-    penumbra = log_uniform(rng, 0.25, 6)
-    side = MATTE_SIDE if penumbra > 0.5 and max(shape) <= MATTE_SIDE else 2 * MATTE_SIDE  # hard edges need sub-pixels
-    scale = side / max(shape)
-    canvas = (max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1))
-    distance = (1.5 * clouds(rng, 3, canvas)).sigmoid()
-    matte = with_penumbra(rng, draw_silhouette(rng, canvas), penumbra * side / MATTE_SIDE, distance)
-    if chance(rng, 0.08):  # a second lamp
-        offset = (rng.normal(0, 0.03, 2) * side).tolist()
-        matte = torch.lerp(matte, torch.from_numpy(ndimage.shift(matte, offset, order=0, mode="nearest")), 0.35)
-    return F.interpolate(matte[None, None], size=shape, mode="bilinear")[0, 0]
-
-
-def with_penumbra(rng: Rng, silhouette: Tensor, width: float, distance: Tensor) -> Tensor:
-    """The penumbra widens with the `distance` from the occluder, which runs from 0 to 1."""
-    growth = rng.uniform(1, 1.8)
-    near, middle, far = (blurred(silhouette, width * growth**power) for power in (-0.5, 0.5, 1.5))
-    return torch.lerp(torch.lerp(near, middle, (2 * distance).clamp(max=1)), far, (2 * distance - 1).clamp(min=0))
+def draw_lighting(dice: Dice, is_indoors: Tensor) -> Lighting:
+    """Fitted to the drop in log brightness, and in red against blue, across the edges of real shadows."""
+    drop = (torch.where(is_indoors, 0.48, 0.82) * dice.normal(0, 0.55).exp()).clamp(0.12, 2.5)
+    sky = torch.where(dice.chance(0.2), dice.uniform(0.3, 1), dice.normal(0.2, 0.12))
+    blueness = torch.where(dice.chance(0.15) | is_indoors & dice.chance(0.6), dice.normal(-0.06, 0.17), sky)
+    stray = dice.normal(shape=(3, 1, 1)) * torch.where(dice.chance(0.12), 0.12, 0.025)
+    gamma = dice.uniform(1.5, 2.4)
+    depth = gamma * drop * (1 + blueness * dice.colour(0.46, 0.06, -0.54) + stray).clamp(min=0.2)
+    black_shift = (dice.uniform(0, 0.035) - dice.uniform(0, 0.05)) * drop.clamp(max=0.5) * 2
+    return Lighting(depth[..., 0, 0], gamma, black_shift * dice.chance(0.8), 1.5 * dice.uniform() ** 3)
 
 
 def shade(photo: Tensor, matte: Tensor, lighting: Lighting, unevenness: Tensor | float = 1) -> Tensor:
-    """(channel, row, column) from 0 to 1, under the shadow. Light mixes linearly, before the tone curve."""
-    depth = lighting.depth if len(photo) == 3 else lighting.depth[1:2]
-    light = 1 - matte + matte * (-depth[:, None, None] * unevenness).exp()
+    """One photo or a batch, under the shadow. Light mixes linearly, before the tone curve."""
+    depth = lighting.depth if photo.shape[-3] == 3 else lighting.depth[..., 1:2]
+    light = 1 - matte + matte * (-depth[..., None, None] * unevenness).exp()
     shaded = photo / (1 + lighting.shoulder * (1 - photo)) * light ** (1 / lighting.gamma)
     shaded = shaded * (1 + lighting.shoulder) / (1 + lighting.shoulder * shaded)
     return torch.where(matte > 0, shaded + matte * lighting.black_shift, photo).clamp(0, 1)
 
 
-def cast_shadow(rng: Rng, photo: Tensor, matte: Tensor) -> Tensor:
-    """`shade` under random, slightly uneven light, with the noise that dark parts of a photo have."""
-    unevenness = 1 + rng.uniform(0.01, 0.1) * clouds(rng, int(rng.integers(2, 5)), matte.shape)
-    if chance(rng, 0.55):  # the occluder hides more of the sky from the shadow's middle
-        coarse = blurred(F.adaptive_avg_pool2d(matte[None], 32), 2.5)
-        middle = F.interpolate(coarse[None], size=matte.shape, mode="bilinear")[0, 0]
-        unevenness = unevenness + rng.uniform(0, 0.3) * (middle - 0.7)
-    grain = rng.uniform(1, 4)
-    if chance(rng, 0.35):  # grass and gravel fray the edge, and diffuse light flattens their own small shadows
-        brightness = (photo.mean(0) + 0.05).log()
-        relief = (brightness - blurred(brightness, grain)).clamp(-0.7, 0.7)
-        matte = (matte - rng.uniform(0, 4) * matte * (1 - matte) * relief).clamp(0, 1)
-        unevenness = unevenness + rng.uniform(0, 0.4) * relief
-    shaded = shade(photo, matte, draw_lighting(rng), unevenness)
-    shaded = shaded + matte * rng.normal(0.02, 0.08) * (shaded - shaded.mean(0))  # gloss, and the colour matrix
-    return (shaded + matte * 0.008 * rng.random() * normal(rng, *photo.shape)).clamp(0, 1)
+def cast_shadow(
+    dice: Dice, photo: Tensor, matte: Tensor, skin: Tensor | None = None, is_indoors: Tensor | None = None
+) -> Tensor:
+    """`shade` under random, slightly uneven light. `matte` and `skin` are shares of each pixel, in one channel."""
+    shape, lighting = photo.shape[2:], draw_lighting(dice, dice.chance(0) if is_indoors is None else is_indoors)
+    # The occluder hides more of the sky from the shadow's middle.
+    middle = F.interpolate(smoothed(F.adaptive_avg_pool2d(matte, 32), 2.5), size=shape, mode="bilinear") - 0.7
+    unevenness = 1 + dice.uniform(0, 0.1) * dice.clouds(3, shape) + dice.uniform(-0.25, 0.3).clamp(min=0) * middle
+    # Grass and gravel fray the edge, and diffuse light flattens their own small shadows.
+    brightness = (photo.mean(1, keepdim=True) + 0.05).log()
+    relief = (brightness - smoothed(brightness, 2.5)).clamp(-0.7, 0.7) * dice.chance(0.35)
+    relief = relief if skin is None else relief * (1 - skin)
+    matte = (matte - dice.uniform(0, 4) * matte * (1 - matte) * relief).clamp(0, 1)
+    unevenness = unevenness + dice.uniform(0, 0.4) * relief
+    if skin is not None:  # red light travels furthest under skin
+        spread = torch.lerp(smoothed(matte, 1.2), smoothed(matte, 3.5), dice.uniform())
+        reach = dice.uniform(-0.3, 1.3).clamp(0, 1) * dice.colour(1, 0.2, 0.05)
+        matte = matte + reach * torch.maximum(skin, dice.chance(0.04)) * (spread - matte)
+    shaded = shade(photo, matte, lighting, unevenness)
+    # A photo that was shrunk has mixed its edge after the tone curve.
+    umbra = shade(photo, torch.ones_like(matte), lighting, unevenness)
+    shaded = torch.lerp(shaded, photo + matte * (umbra - photo), dice.uniform(-0.5, 1.2).clamp(0, 1))
+    # Gloss, light that a coloured surface throws back on itself, and the camera's colour matrix.
+    saturation = torch.where(dice.chance(0.15), dice.uniform(0, 0.4), dice.normal(0.02, 0.07))
+    shaded = shaded + matte * saturation * (shaded - shaded.mean(1, keepdim=True))
+    return (shaded + matte * dice.uniform(0, 0.006) * dice.normal(shape=photo.shape[1:])).clamp(0, 1)
 
 
-def draw_silhouette(rng: Rng, shape: Sequence[int]) -> Tensor:
-    """A boolean (row, column) outline that covers between 1% and 75% of the picture, where one can be found."""
-    for _ in range(10):
-        draw = (_limbs, _blob, _corner, _foliage, _railings)[rng.choice(5, p=[0.5, 0.2, 0.14, 0.1, 0.06])]
-        silhouette = draw(rng, coordinates(shape))
-        if 0.01 < silhouette.float().mean() < 0.75:
-            break
-    return silhouette
+def exposed(dice: Dice, photo: Tensor) -> Tensor:
+    """With another white balance, exposure and contrast."""
+    balance = dice.normal(shape=(3, 1, 1)) * torch.where(dice.chance(0.1), 0.09, 0.03) + dice.normal(-0.03, 0.08)
+    return (photo.clamp(min=1e-4) ** dice.normal(0, 0.1).exp() * balance.exp()).clamp(max=1)
 
 
-def turned(rng: Rng, points: Tensor, centre: Sequence[float]) -> tuple[Tensor, Tensor]:
-    """Coordinates along and across a random direction through `centre`."""
-    angle, y, x = rng.uniform(0, 2 * math.pi), points[0] - centre[0], points[1] - centre[1]
-    return x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
+def photographed(dice: Dice, *photos: Tensor) -> list[Tensor]:
+    """All through one camera, whose sharpening rims a shadow's edge, and whose colour is coarser than its detail."""
+    shape = photos[0].shape[1:]
+    noise = dice.normal(shape=shape) * dice.uniform(0, 0.006)
+    noise = noise + dice.normal(shape=(1, *shape[1:])) * 0.025 * dice.uniform() ** 6
+    is_processed, is_grey = dice.chance(0.6), dice.chance(0.04)
+    colour_loss = dice.uniform(0.5, 1) * is_processed
+    sharpening = dice.uniform(0, 1.8) * is_processed
+
+    def developed(photo: Tensor) -> Tensor:
+        detail = photo + noise - smoothed(photo + noise, 0.85)
+        photo = photo + noise + sharpening * detail.mean(1, keepdim=True) - colour_loss * detail
+        return (255 * torch.where(is_grey, photo.mean(1, keepdim=True), photo).clamp(0, 1)).round() / 255
+
+    return [developed(photo) for photo in photos]
 
 
-def _limbs(rng: Rng, points: Tensor) -> Tensor:
-    """People, hands, poles and furniture: a cluster of rounded bars."""
-    middle, spread = rng.uniform(-0.8, 0.8, 2), rng.uniform(0, 0.45)
-    points = points + 0.06 * rng.random() ** 2 * torch.stack([clouds(rng, 10, points.shape[1:]) for _ in range(2)])
-    covered = torch.zeros(points.shape[1:], dtype=torch.bool)
-    for _ in range(rng.integers(1, 7)):
-        along, across = turned(rng, points, rng.normal(middle, spread).tolist())
-        power = int(rng.choice([2, 2, 3, 8]))
-        length, width = rng.uniform(0.15, 1.1), log_uniform(rng, 0.025, 0.55)
-        covered |= (along / length).abs() ** power + (across / width).abs() ** power < 1
-    return covered
-
-
-def _blob(rng: Rng, points: Tensor) -> Tensor:
-    shape = points.shape[1:]
-    return clouds(rng, 4, shape) + 0.5 * rng.random() * clouds(rng, 12, shape) > rng.uniform(0, 1.1)
-
-
-def _corner(rng: Rng, points: Tensor) -> Tensor:
-    """Walls and boxes."""
-    covered = torch.ones(points.shape[1:], dtype=torch.bool)
-    for _ in range(rng.integers(1, 5)):
-        covered &= turned(rng, points, (0, 0))[0] < rng.uniform(-0.4, 0.7)
-    return covered
-
-
-def _foliage(rng: Rng, points: Tensor) -> Tensor:
-    shape = points.shape[1:]
-    leaves = clouds(rng, int(rng.integers(14, 44)), shape)
-    return clouds(rng, 3, shape) + 0.4 * clouds(rng, 8, shape) + rng.uniform(0.3, 0.8) * leaves > rng.uniform(0, 1)
-
-
-def _railings(rng: Rng, points: Tensor) -> Tensor:
-    along, across = turned(rng, points, rng.uniform(-0.5, 0.5, 2).tolist())
-    bars = (along / (1 + rng.uniform(-0.3, 0.3) * across) * rng.uniform(1.5, 7)) % 1 < rng.uniform(0.15, 0.5)
-    return (bars & (across > 0)) | (across.abs() < rng.uniform(0.02, 0.1))
+def smoothed(images: Tensor, sigma: float) -> Tensor:
+    """A batch, with a Gaussian blur of `sigma` pixels."""
+    radius, channels = round(2.5 * sigma), images.shape[1]
+    bell = (-0.5 * (torch.arange(-radius, radius + 1, device=images.device) / sigma) ** 2).softmax(0)
+    kernel, padded = bell.expand(channels, 1, 1, -1), F.pad(images.contiguous(), (radius,) * 4, mode="replicate")
+    return F.conv2d(F.conv2d(padded, kernel, groups=channels), kernel.mT, groups=channels)

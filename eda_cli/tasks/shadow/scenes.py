@@ -1,7 +1,7 @@
-"""What photo collections lack: documents, pavements, things that are dark without being shadows, and whole cases."""
+"""What photo collections lack: plain walls, pavements, things that are dark without being shadows, and whole cases."""
 
+import colorsys
 import math
-import string
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -9,47 +9,43 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import DTypeLike
-from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from eda_cli.image import Photo
-from eda_cli.tasks.shadow.physics import cast_shadow, draw_matte, draw_silhouette, turned, with_penumbra
+from eda_cli.tasks.shadow.documents import draw_document
+from eda_cli.tasks.shadow.physics import Dice, cast_shadow
+from eda_cli.tasks.shadow.shapes import draw_matte, draw_silhouette, fractal, turned, with_penumbra
 from eda_cli.training.data import as_tensor
 from eda_cli.training.draws import Rng, blurred, chance, clouds, coordinates, log_uniform, normal, uniform
 
 
-def draw_document(rng: Rng, size: int) -> Tensor:
-    """A printed page, as (3, size, size) from 0 to 1."""
-    paper = rng.uniform(170, 250) * rng.uniform(0.93, 1, 3)
-    page = Image.new("RGB", (size, size), tuple(paper.astype(int).tolist()))
-    pen, height = ImageDraw.Draw(page), int(size * rng.uniform(0.018, 0.06)) + 1
-    font, letters = ImageFont.load_default(height), list(string.ascii_lowercase + " " * 6)
-    ink = tuple((rng.uniform(10, 90) * rng.uniform(0.7, 1.3, 3)).astype(int).tolist())
-    for top in range(height, size - height, int(height * rng.uniform(1.2, 2))):
-        if chance(rng, 0.85):
-            text = "".join(rng.choice(letters, int(size / height * rng.uniform(0.8, 2))))
-            pen.text((0.06 * size, top), text, ink, font)
-    for _ in range(rng.integers(3)):
-        corner = rng.uniform(0, 0.8 * size, 2)
-        box = [*corner, *(corner + rng.uniform(0.1, 0.4, 2) * size)]
-        pen.rectangle(box, tuple(rng.integers(20, 230, 3).tolist()), ink)
-    return torch.from_numpy(np.array(page)).permute(2, 0, 1) / 255
+def draw_plain(rng: Rng, shape: tuple[int, int]) -> Tensor:
+    """A wall, a board or a table, as (3, row, column) from 0 to 1. Most are white, grey or cream."""
+    hue, saturation = (rng.uniform(0.1, 0.95), rng.uniform(0, 0.75)) if chance(rng, 0.4) else (0.12, 0.2 * rng.random())
+    colour = torch.tensor(colorsys.hsv_to_rgb(hue, saturation, rng.uniform(0.45, 0.97))).float()[:, None, None]
+    grain = log_uniform(rng, 0.002, 0.025) * fractal(rng, shape, (5, 40, 170), rng.uniform(-0.5, 0.5))
+    return (colour * (1 + grain + 0.015 * normal(rng, 3, 1, 1))).clamp(0, 1)
 
 
-def add_dark_object(rng: Rng, scene: Tensor, surface: Tensor | None = None) -> Tensor:
-    """An object with a surface of its own. A shadow would let the ground's texture show through."""
-    shape = scene.shape[1:]
-    if surface is None:
-        colour = uniform(rng, 0.04, 0.45, 1, 1, 1) * (1 + rng.uniform(0, 0.8) * uniform(rng, -1, 1, 3, 1, 1))
-        surface = colour * (1 + 0.15 * rng.random() * clouds(rng, 5, shape) + 0.08 * clouds(rng, 60, shape))
-    else:
-        surface = surface * rng.uniform(0.25, 0.9)
-    return torch.lerp(scene, surface.clamp(0, 1), blurred(draw_silhouette(rng, shape), rng.uniform(0.4, 0.8)))
+def draw_cloth(rng: Rng, shape: tuple[int, int]) -> Tensor:
+    """Dark fabric, fur or leather, with its folds and its sheen, as (3, row, column) from 0 to 1."""
+    colour = uniform(rng, 0.03, 0.4, 1, 1, 1) * (1 + 0.8 * rng.random() ** 2 * uniform(rng, -1, 1, 3, 1, 1))
+    folds = (clouds(rng, int(rng.integers(3, 10)), shape).abs() + 0.05).sqrt() - 0.8
+    weave = log_uniform(rng, 0.01, 0.15) * fractal(rng, shape, (40, 150))
+    return (colour * (rng.random() * folds + weave).exp()).clamp(0, 1)
+
+
+def add_dark_object(rng: Rng, scene: Tensor, surface: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The scene, and the share of each pixel that the object covers. A shadow would let the ground show through."""
+    shape = scene.shape[1], scene.shape[2]
+    surface = draw_cloth(rng, shape) if surface is None else surface * log_uniform(rng, 0.12, 0.9)
+    cover = blurred(draw_silhouette(rng, shape), rng.uniform(0.4, 0.9))
+    return torch.lerp(scene, surface[: len(scene)], cover), cover
 
 
 def recoloured(rng: Rng, scene: Tensor) -> Tensor:
     """Another hue, saturation, contrast and exposure, so that a few hundred photos cannot be learnt by heart."""
-    scene = scene[rng.permutation(3)] if chance(rng, 0.3) else scene
+    scene = scene[rng.permutation(3)] if chance(rng, 0.15) else scene
     scene = torch.lerp(scene.mean(0, keepdim=True), scene, rng.uniform(0.4, 1.2) * chance(rng, 0.96))
     scene = scene.clamp(min=1e-4) ** rng.uniform(0.6, 1.2) * (0.04 * normal(rng, 3, 1, 1)).exp()
     exposure = (rng.uniform(0.35, 0.8) / scene.mean().clamp(min=0.15)) ** rng.uniform(0, 0.8)
@@ -66,7 +62,7 @@ def in_perspective(rng: Rng, surface: Tensor) -> Tensor:
 def weathered(rng: Rng, surface: Tensor) -> Tensor:
     """With stains and grain at every scale."""
     roughness, slope = log_uniform(rng, 0.005, 0.09), rng.uniform(-0.3, 0.4)
-    stains = sum(clouds(rng, cells, surface.shape[1:]) * (cells / 30) ** slope for cells in (6, 17, 50, 150))
+    stains = 2 * fractal(rng, surface.shape[1:], (6, 17, 50, 150), slope)
     return surface * (1 + roughness * stains * (1 + 0.2 * normal(rng, 3, 1, 1)))
 
 
@@ -79,24 +75,36 @@ def beside(rng: Rng, scene: Tensor, surface: Tensor) -> Tensor:
     return torch.lerp(scene, surface, (across * rng.uniform(150, 500)).sigmoid()) * joint
 
 
-def add_standing_object(rng: Rng, scene: Tensor, surface: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The scene with a box or a bottle in it, the share of each pixel that it covers, and the matte of its shadow."""
-    points = coordinates(scene.shape[1:])
-    up, across = turned(rng, points, rng.uniform(-0.6, 0.6, 2).tolist())
-    height, width, power = rng.uniform(0.25, 1), log_uniform(rng, 0.05, 0.35), int(rng.choice([2, 4, 12]))
-    taper, sun, length = rng.uniform(-0.3, 0.6), rng.choice([-1, 1]) * rng.uniform(0.5, 2.6), log_uniform(rng, 0.6, 2)
+def add_standing_objects(rng: Rng, scene: Tensor, surfaces: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+    """The scene with an object of each surface, the share of each pixel that they cover, and their shadows' matte."""
+    points, tilt = coordinates(scene.shape[1:]), rng.uniform(0, 2 * math.pi)
+    sun, length = rng.choice([-1, 1]) * rng.uniform(0.5, 2.9), log_uniform(rng, 0.4, 2)
+    penumbra, covered, matte = log_uniform(rng, 0.45, 4), torch.zeros_like(scene[0]), torch.zeros_like(scene[0])
+    for surface in surfaces:
+        y, x = points - uniform(rng, -0.65, 0.65, 2, 1, 1)
+        up, across = x * math.cos(tilt) + y * math.sin(tilt), y * math.cos(tilt) - x * math.sin(tilt)
+        height, width = rng.uniform(0.25, 1.1), log_uniform(rng, 0.05, 0.4)
+        away = (up * math.cos(sun) + across * math.sin(sun)) / length
+        levels = torch.stack([up, away]) + 0.3 * width
+        sideways = torch.stack([across, across * math.cos(sun) - up * math.sin(sun)])
+        body, shadow = _figure(rng, levels / height, sideways / width)
+        cover = blurred(body, rng.uniform(0.4, 0.8))
+        unlit_side = ((across / width - rng.uniform(-0.7, 0.7)) * np.sign(sun) * rng.choice([3, 30])).sigmoid()
+        lit = surface * log_uniform(rng, 0.25, 1.5) * (1 - rng.uniform(0, 0.55) * unlit_side)
+        scene, covered = torch.lerp(scene, lit.clamp(0, 1), cover), torch.maximum(covered, cover)
+        matte = torch.maximum(matte, with_penumbra(rng, shadow, penumbra, (away / height).clamp(0, 1)))
+    return scene, covered, matte * (1 - covered)
 
-    def outline(up: Tensor, across: Tensor) -> Tensor:
-        level = (up + 0.4 * width) / height
-        return (2 * level - 1).abs() ** power + (across / width / (1 - taper * level.clamp(0, 1))).abs() ** power < 1
 
-    cover = blurred(outline(up, across), rng.uniform(0.4, 0.8))
-    unlit_side = ((across / width - rng.uniform(-0.7, 0.7)) * rng.choice([-30, -3, 3, 30])).sigmoid()
-    body = surface * rng.uniform(0.3, 1.3) * (1 - rng.uniform(0, 0.55) * unlit_side)
-    away = (up * math.cos(sun) + across * math.sin(sun)) / length
-    shadow = outline(away, across * math.cos(sun) - up * math.sin(sun))
-    matte = with_penumbra(rng, shadow, log_uniform(rng, 0.6, 4), (away / height).clamp(0, 1))
-    return torch.lerp(scene, body.clamp(0, 1), cover), cover, matte
+def _figure(rng: Rng, level: Tensor, across: Tensor) -> Tensor:
+    """A box, a bottle, or something on legs. `level` runs from 0 at its foot to 1, and `across` from -1 to 1."""
+    power, taper = int(rng.choice([2, 4, 12])), rng.uniform(-0.3, 0.6)
+    girth = 1 - taper * level.clamp(0, 1) + 0.3 * rng.random() ** 2 * (rng.uniform(4, 16) * level).sin()
+    inside = (2 * level - 1) ** power + (across / girth) ** power < 1
+    if chance(rng, 0.3):
+        legs = (across * rng.uniform(0.7, 1.6) + rng.random()) % 1 < rng.uniform(0.15, 0.6)
+        inside &= legs | (level > rng.uniform(0.3, 0.6))
+    return inside
 
 
 def paving(rng: Rng, shape: tuple[int, int]) -> Tensor:
@@ -134,11 +142,11 @@ def shadow_case(rng: Rng, photo: Tensor, effects: Collection[str] = ()) -> Case:
     """(channel, row, column) from 0 to 1."""
     channels, rows, columns = photo.shape
     if "document" in effects:
-        photo = draw_document(rng, max(rows, columns))[:channels, :rows, :columns]
+        photo = draw_document(rng, max(rows, columns))[0][:channels, :rows, :columns]
     if "dark-object" in effects:
-        photo = add_dark_object(rng, photo)[:channels]
+        photo = add_dark_object(rng, photo)[0]
     matte = draw_matte(rng, (rows, columns))
-    return Case(cast_shadow(rng, photo, matte), photo, matte > 0.5)
+    return Case(cast_shadow(Dice(rng, 1), photo[None], matte[None, None])[0], photo, matte > 0.5)
 
 
 def simulate(rng: Rng, photo: Photo, effects: Collection[str]) -> dict[str, Photo]:

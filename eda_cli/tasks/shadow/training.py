@@ -1,36 +1,37 @@
-"""Examples and losses for `shadow`."""
+"""Examples and losses for `shadow`. A scene is drawn once on the CPU, and lit anew for each view on the device."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.runtime.model import Model
-from eda_cli.tasks.shadow.network import NETWORKS, GainNetwork, shadow_condition
-from eda_cli.tasks.shadow.physics import cast_shadow, draw_matte
-from eda_cli.tasks.shadow.scenes import (
-    add_dark_object,
-    add_standing_object,
-    beside,
-    draw_document,
-    in_perspective,
-    recoloured,
-    weathered,
-)
-from eda_cli.training.draws import Rng, blurred, chance, clouds, coordinates, normal, random_view, uniform
+from eda_cli.tasks.shadow.examples import UNKNOWN, Portrait, Studio, Swatch, view_of
+from eda_cli.tasks.shadow.network import NETWORKS, GainNetwork, to_log
+from eda_cli.tasks.shadow.physics import Dice, cast_shadow, exposed, photographed
+from eda_cli.tasks.shadow.shapes import close_mask, rough_mask
+from eda_cli.training.draws import Rng, chance
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, root_mean_square, smooth_absolute
 
 STORED_SIDE = 384
 SWATCH_SIDE = 128  # images up to this size are swatches of a surface, and are tiled
+PORTRAIT_FOLDER = "skin"
+PLANES = (3, 3, 3, 3, 4)
+"""An example: the clean photo; a real pair's input; the matte and two masks; skin, mark and paper; and its flags."""
+ROUGH_MASK_SHARE, NEEDLESS_MASK_SHARE = 0.35, 0.04
 
 
 @dataclass(frozen=True)
 class ShadowOptions:
+    """A recipe's [examples] table."""
+
     shadow_free_share: float = 0.2
     mask_share: float = 0.45
     document_share: float = 0.06
     dark_object_share: float = 0.15
+    skin_share: float = 0.2
     views_per_photo: int = 1
 
 
@@ -42,98 +43,94 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
     takes_photos = True
 
     def prepare(self, item: Item, start: Model[GainNetwork] | None) -> Item:
-        if item.degraded is None:
-            is_swatch = max(item.clean.shape[1:]) <= SWATCH_SIDE
-            return replace(item, clean=_stored(item.clean.repeat(1, 2, 2) if is_swatch else item.clean))
-        mask = None if item.mask is None else _stored(item.mask[None].float())[:1]
-        return replace(item, clean=_stored(item.clean), degraded=_stored(item.degraded), mask=mask)
+        if item.degraded is not None:
+            mask = None if item.mask is None else _stored(item.mask[None].float())[:1]
+            return replace(item, clean=_stored(item.clean), degraded=_stored(item.degraded), mask=mask)
+        if PORTRAIT_FOLDER in Path(item.name).parts[:-1]:
+            return Portrait(item.name, item.subject, _stored(item.clean))
+        if max(item.clean.shape[1:]) <= SWATCH_SIDE:
+            return Swatch(item.name, item.subject, _stored(item.clean.repeat(1, 2, 2)))
+        return replace(item, clean=_stored(item.clean))
 
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model[GainNetwork]) -> Tensor:
-        """The clean photo, the shadowed one, and the condition."""
-        item, size = items[rng.integers(len(items))], model.network.size
-        has_mask = chance(rng, self.options.mask_share)
-        if item.degraded is not None:
-            planes = [item.clean, item.degraded] + ([] if item.mask is None else [item.mask])
-            view = _view(rng, torch.cat(planes) / 255, size, 0.7)
-            pair, mask = view[:6], view[6:] > 0.5 if len(view) > 6 and has_mask else None
+        """The `PLANES`. Skin is drawn even among real pairs, so that fine-tuning does not unlearn it."""
+        item, studio = items[rng.integers(len(items))], Studio(rng, items, model.network.size)
+        kind = rng.random()
+        if kind < self.options.skin_share:
+            scene = studio.patient()
+        elif item.degraded is not None:
+            return _real_pair(rng, item, item.degraded, studio.size)
+        elif kind < self.options.skin_share + self.options.document_share:
+            scene = studio.page()
         else:
-            clean, matte = self._scene(rng, items, item, size)
-            is_free = not has_mask and chance(rng, self.options.shadow_free_share / (1.001 - self.options.mask_share))
-            pair = _photographed(rng, clean, clean if is_free or chance(rng, 0.02) else cast_shadow(rng, clean, matte))
-            mask = _users_mask(rng, matte, clean)[None] if has_mask else None
-        return torch.cat([pair, shadow_condition(pair, mask)])
+            scene = studio.ground(item, chance(rng, self.options.dark_object_share))
+        masks = close_mask(rng, scene.matte, scene.photo), rough_mask(rng, scene.matte)
+        planes = torch.stack([scene.matte, *masks, scene.skin, scene.mark, scene.paper])
+        flags = _flags(studio.size, False, True, scene.has_loose_shadow, scene.is_indoors)
+        return torch.cat([scene.photo, scene.photo, planes, flags]).half()
 
     @property
     def uses(self) -> int:
         return self.options.views_per_photo
 
     def views(self, rng: Rng, examples: list[Tensor], model: Model[GainNetwork]) -> Batch:
-        planes = mirrored(rng, examples)
-        balance = (-0.12 * uniform(rng, 0, 1, len(planes), 3, 1, 1)).exp().to(planes) * 1.04
-        clean, degraded = ((photo * balance).clamp(max=1) for photo in (planes[:, :3], planes[:, 3:6]))
-        return {"clean": clean, "degraded": degraded, "condition": planes[:, 6:]}
+        clean, given, shadow, labels, flags = mirrored(rng, examples).float().split(PLANES, 1)
+        is_pair, is_maskable, is_loose, is_indoors = (flags[..., :1, :1] > 0).split(1, 1)
+        dice, options = Dice(rng, len(clean), clean.device), self.options
+        for moved in (lambda x: x.flip(-1), lambda x: x.flip(-2), lambda x: x.mT):
+            shadow = torch.where(is_loose & dice.chance(0.5), moved(shadow), shadow)
+        matte, close, rough = shadow.split(1, 1)
+        has_mask = is_maskable & dice.chance(options.mask_share)
+        is_needless = dice.chance(NEEDLESS_MASK_SHARE) & (options.shadow_free_share > 0)
+        is_free = dice.chance(options.shadow_free_share / (1.001 - options.mask_share))
+        matte = matte * (is_pair | ~torch.where(has_mask, is_needless, is_free))
+        mask = torch.where(dice.chance(ROUGH_MASK_SHARE), rough, close) * has_mask
+
+        lit = exposed(dice, clean)
+        lit, shaded = photographed(dice, lit, cast_shadow(dice, lit, matte, labels[:, :1].clamp(min=0), is_indoors))
+        clean, degraded = torch.where(is_pair, clean, lit), torch.where(is_pair, given, shaded)
+        labels = torch.cat([(4 * matte - 1).clamp(0, 1), labels], 1)
+        return {
+            "clean": torch.cat([clean, labels[:, : len(model.network.labels)]], 1),
+            "degraded": model.network.first_state(degraded),
+            "condition": torch.cat([mask, has_mask.expand_as(mask).float(), degraded], 1),
+            "skin_marks": labels[:, 1:2].clamp(min=0) * labels[:, 2:3].clamp(min=0),
+        }
 
     def loss(self, attempt: Attempt, batch: Batch, model: Model[GainNetwork]) -> Tensor:
-        error = attempt.denoised - batch["clean"]
+        restored, clean = attempt.denoised[:, :3], batch["clean"][:, :3]
+        error, mislabelled = restored - clean, _cross_entropy(attempt.denoised[:, 3:], batch["clean"][:, 3:])
         if self.recipe.training.loss == "clean":
-            return error.square().mean()  # Eq. 102
-        return 5 * (smooth_absolute(error) + root_mean_square(error).mean())
+            return error.square().mean() + mislabelled  # Eq. 102
+        tint = smooth_absolute(F.avg_pool2d(error, 8))
+        # In logs, so that a lesion's contrast counts as much on dark skin, and by lesion, so that small ones count.
+        marks = batch["skin_marks"]
+        drift = ((to_log(restored) - to_log(clean)).abs().mean(1, keepdim=True) * marks).sum((1, 2, 3))
+        harm = (drift / (marks.sum((1, 2, 3)) + 0.02 * marks[0].numel())).mean()
+        return 5 * (smooth_absolute(error) + root_mean_square(error).mean()) + 2 * tint + harm + 0.25 * mislabelled
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
-        return 255 * root_mean_square(restored.clamp(0, 1) - batch["clean"])
-
-    def _scene(self, rng: Rng, items: tuple[Item, ...], item: Item, size: int) -> tuple[Tensor, Tensor]:
-        """A shadow-free scene, and the matte of a shadow that could fall on it."""
-
-        def surface(item: Item | None = None, least_zoom: float = 0.3) -> Tensor:
-            return recoloured(rng, _view(rng, (item or items[rng.integers(len(items))]).clean / 255, size, least_zoom))
-
-        if chance(rng, self.options.document_share):
-            scene = _view(rng, blurred(draw_document(rng, 2 * size), rng.uniform(0.5, 1.2)), size, 0.6)
-        else:
-            scene = surface(item, 0.4)
-            scene = weathered(rng, scene) if chance(rng, 0.45) else scene
-        for _ in range(rng.choice(3, p=[0.65, 0.25, 0.1])):
-            scene = beside(rng, scene, surface())
-        scene = in_perspective(rng, scene) if chance(rng, 0.3) else scene
-        if chance(rng, self.options.dark_object_share):
-            scene = add_dark_object(rng, scene, surface() if chance(rng, 0.7) else None)
-        objects = rng.choice(4, p=[0.65, 0.2, 0.1, 0.05])
-        matte = draw_matte(rng, (size, size)) if not objects or chance(rng, 0.3) else torch.zeros(size, size)
-        for _ in range(objects):
-            scene, cover, shadow = add_standing_object(rng, scene, surface())
-            matte = torch.maximum(matte, shadow) * (1 - cover)
-        falloff = 1 + 0.14 * rng.random() ** 2 * clouds(rng, 3, (size, size))  # uneven light is no cast shadow
-        vignette = 1 - 0.2 * rng.random() ** 2 * coordinates((size, size)).square().sum(0)
-        return (scene * falloff * vignette).clamp(0, 1), matte
+        return 255 * root_mean_square(restored[:, :3].clamp(0, 1) - batch["clean"][:, :3])
 
 
-def _photographed(rng: Rng, clean: Tensor, shadowed: Tensor) -> Tensor:
-    """Both through one camera, whose sharpening rims a shadow's edge, and whose colour is coarser than its detail."""
-    pair = torch.stack([clean, shadowed]) + 0.006 * rng.random() * normal(rng, *clean.shape)
-    if chance(rng, 0.5):
-        detail = pair - blurred(pair, rng.uniform(0.5, 1.2))
-        pair = pair + rng.uniform(0.5, 1.8) * detail.mean(1, keepdim=True) - detail * rng.uniform(0.5, 1)
-    return (255 * pair.flatten(0, 1).clamp(0, 1)).round() / 255
+def _cross_entropy(probabilities: Tensor, labels: Tensor) -> Tensor:
+    """Summed over the labels, of which there may be none."""
+    entropy = -labels * (probabilities + 1e-6).log() - (1 - labels) * (1 + 1e-6 - probabilities).log()
+    return (entropy * (labels >= 0)).mean((0, 2, 3)).sum()
+
+
+def _real_pair(rng: Rng, item: Item, degraded: Tensor, size: int) -> Tensor:
+    view = view_of(rng, torch.cat([item.clean, degraded] + ([] if item.mask is None else [item.mask])) / 255, size, 0.7)
+    matte = (2.5 * (to_log(view[:3]) - to_log(view[3:6])).mean(0)).clamp(0, 1) if item.mask is None else view[6]
+    shadow = torch.stack([matte, matte > 0.5, rough_mask(rng, matte)])
+    flags = _flags(size, True, item.mask is not None, False, False)
+    return torch.cat([view[:6], shadow, torch.full_like(shadow, UNKNOWN), flags]).half()
+
+
+def _flags(size: int, is_pair: bool, is_maskable: bool, is_loose: bool, is_indoors: bool) -> Tensor:
+    return torch.tensor([is_pair, is_maskable, is_loose, is_indoors]).view(-1, 1, 1).expand(-1, size, size)
 
 
 def _stored(photo: Tensor) -> Tensor:
     square = F.interpolate(photo[None], size=(STORED_SIDE, STORED_SIDE), mode="bicubic", antialias=True)[0]
     return (255 * square.clamp(0, 1)).round().byte().expand(3, -1, -1)
-
-
-def _view(rng: Rng, images: Tensor, size: int, least_zoom: float) -> Tensor:
-    zoom = rng.uniform(least_zoom, 1) if chance(rng, 0.7) else 1
-    angle = rng.uniform(0, 6.3) if zoom < 0.75 and chance(rng, 0.6) else 0
-    return random_view(rng, images, size, zoom, angle, 1 - zoom, "reflection").clamp(0, 1)
-
-
-def _users_mask(rng: Rng, matte: Tensor, scene: Tensor) -> Tensor:
-    """A threshold with its holes and specks, a close outline, or a quick stroke of a wide brush."""
-    if chance(rng, 0.3):
-        doubt = rng.uniform(0.01, 0.07) / (scene.mean(0) + 0.1)
-        return blurred(matte + doubt * clouds(rng, 100, matte.shape), 0.7) > rng.uniform(0.35, 0.75)
-    if chance(rng, 0.72):
-        return matte + 0.1 * rng.random() * clouds(rng, 64, matte.shape) * (matte > 0.01) > rng.uniform(0.2, 0.75)
-    rough = blurred(matte, rng.uniform(1.5, 7))
-    return rough * (1 + 0.25 * clouds(rng, 10, matte.shape)) > rng.uniform(0.05, 0.55)
