@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from eda_cli.diffusion.process import Process
+from eda_cli.runtime.model import Model
+from eda_cli.tasks import TASKS
+from eda_cli.tasks.shadow.network import LabellingNetwork, shadow_condition
+from eda_cli.tasks.shadow.scenes import paving
+from eda_cli.tasks.shadow.shapes import rough_mask
+from eda_cli.tasks.shadow.skin import draw_skin
+from eda_cli.tasks.shadow.training import ShadowObjective
+from eda_cli.training.objective import Item
+
+MODEL = Model(LabellingNetwork([32, 32], [1, 1], 64), Process(10), 2)
+GROUND = paving(np.random.default_rng(0), (150, 150))
+
+
+def batch_of(items, **examples):
+    objective = ShadowObjective(replace(TASKS["shadow"].recipe(None), examples=examples))
+    rng, items = np.random.default_rng(0), tuple(objective.prepare(item, None) for item in items)
+    return objective.views(rng, [objective.example(rng, items, MODEL) for _ in range(24)], MODEL)
+
+
+def label(batch, name):
+    return batch["clean"][:, 3 + MODEL.network.labels.index(name)]
+
+
+def test_marks_on_shadow_free_skin_are_to_be_kept():
+    batch = batch_of([Item("a", "a", GROUND)], skin_share=1, mask_share=0, shadow_free_share=1)
+    assert torch.equal(batch["clean"][:, :3], batch["degraded"][:, :3])
+    assert not label(batch, "shadow").any()
+    assert label(batch, "skin").mean() > 0.6 and batch["skin_marks"].mean() > 0.05
+
+
+@pytest.mark.parametrize("shares", [{"skin_share": 1}, {"skin_share": 0, "document_share": 1}, {"skin_share": 0}])
+def test_the_shadow_label_lies_where_the_light_was_taken(shares):
+    batch = batch_of([Item("a", "a", GROUND)], **shares)
+    drop, shadow = (batch["clean"] - batch["degraded"])[:, :3].mean(1), label(batch, "shadow")
+    assert drop[shadow == 1].mean() > 0.08 > 4 * drop[shadow == 0].mean()
+
+
+def test_flesh_colour_teaches_nothing_until_photos_of_skin_are_set_apart():
+    flesh = draw_skin(np.random.default_rng(0), (150, 150), 0.4)
+    unsorted, portrait = Item("a", "a", flesh), Item("skin/b", "b", flesh)
+    assert (label(batch_of([unsorted], skin_share=0), "skin") < 0).float().mean() > 0.2
+    assert not label(batch_of([unsorted] * 200 + [portrait], skin_share=0), "skin").any()
+
+
+def test_real_pairs_are_not_relit():
+    batch = batch_of([Item("a", "a", GROUND, GROUND / 2)], skin_share=0)
+    assert torch.allclose(batch["clean"][:, :3] / 2, batch["degraded"][:, :3], atol=0.01)
+    assert not batch["condition"][:, :2].any()
+
+
+def test_rough_masks_are_too_small_and_too_large():
+    rng, matte = np.random.default_rng(0), (torch.arange(256) < 128).float().expand(256, -1)
+    widths = [rough_mask(rng, matte).sum() / 256 for _ in range(30)]
+    assert min(widths) < 120 and max(widths) > 140
+
+
+def test_a_later_step_starts_from_the_earlier_estimate():
+    photo, estimate, sigma = GROUND[None, :, :64, :64] / 2, GROUND[None, :, :64, :64], torch.tensor([0.6])
+    state = MODEL.network.first_state(torch.lerp(estimate, photo, sigma))
+    untrained = MODEL.network(state, sigma, shadow_condition(photo, None))  # so it adds no gain of its own
+    assert torch.allclose(untrained[:, :3], estimate, atol=1e-4)
