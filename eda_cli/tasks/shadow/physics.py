@@ -74,7 +74,7 @@ def draw_lighting(dice: Dice, is_indoors: Tensor) -> Lighting:
 def shade(photo: Tensor, matte: Tensor, lighting: Lighting, unevenness: Tensor | float = 1) -> Tensor:
     """One photo or a batch, under the shadow. Light mixes linearly, before the tone curve."""
     depth = lighting.depth if photo.shape[-3] == 3 else lighting.depth[..., 1:2]
-    light = 1 - matte + matte * (-depth[..., None, None] * unevenness).exp()
+    light = (1 - matte + matte * (-depth[..., None, None] * unevenness).exp()).clamp(min=1e-6)
     shaded = photo / (1 + lighting.shoulder * (1 - photo)) * light ** (1 / lighting.gamma)
     shaded = shaded * (1 + lighting.shoulder) / (1 + lighting.shoulder * shaded)
     return torch.where(matte > 0, shaded + matte * lighting.black_shift, photo).clamp(0, 1)
