@@ -1,26 +1,24 @@
 """Shadow removal: estimate a gain on a small copy, and apply it to the photo's own pixels."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from eda_cli.image import Photo
 from eda_cli.runtime.model import Model
+from eda_cli.tasks.shadow.estimate import MORE_VIEWS, estimate
 from eda_cli.tasks.shadow.evidence import DEEP, FAINT, LEAST_AREA, judge_patches
 from eda_cli.tasks.shadow.gain_map import apply_gain, in_logs, resized
 from eda_cli.tasks.shadow.masks import fitted_outline
 from eda_cli.tasks.shadow.matching import matched
-from eda_cli.tasks.shadow.network import GainNetwork, shadow_condition, to_log
+from eda_cli.tasks.shadow.network import GainNetwork
 from eda_cli.tasks.shadow.outline import blur, entering_parts, fading, outline_of, parts_under
 from eda_cli.tasks.shadow.pages import Page, as_page, evened
 from eda_cli.tasks.task import MASK, Inputs, Restored
 
 WIDEST_ASPECT = 4
-VIEWS, MORE_VIEWS = ((), (-2, -1)), ((-1,), (-2,))
-"""The axes to mirror. Views make different mistakes; given an outline, two are as good as four."""
 PENUMBRA = (8, 13)
 """The gain fades out between these distances from a shadow's outline, in pixels of the small copy."""
 
@@ -43,12 +41,20 @@ class ShadowRemoval:
     """What the user should know, such as that a dark patch was left alone."""
     uncertainty: np.ndarray | None = None
     """The expected error, where the API was asked for it."""
+    disagreement: float = 0
+    """How far apart the results of mirrored views lay, in levels of 255."""
+
+
+class _Gain(NamedTuple):
+    logs: np.ndarray
+    notes: tuple[str, ...]
+    disagreement: float
 
 
 def restore(inputs: Inputs[Photo], model: Model[GainNetwork], strength: float) -> Restored:
     """One job."""
     result = remove_shadow(inputs.before.pixels, model, inputs.mask, strength)
-    return Restored(result.pixels, {MASK: result.shadow}, result.notes)
+    return Restored(result.pixels, {MASK: result.shadow}, result.notes, disagreement=result.disagreement)
 
 
 def remove_shadow(
@@ -59,14 +65,16 @@ def remove_shadow(
     small = resized(pixels, shape).astype(np.float32) / np.iinfo(pixels.dtype).max
     page = as_page(pixels, in_logs(small))
     if mask is None:
-        log_gain, notes = _found_gain(small, page, model)
+        log_gain, notes, disagreement = _found_gain(small, page, model)
     else:
-        log_gain, notes = _masked_gain(small, page, _small_mask(mask, shape), model)
+        log_gain, notes, disagreement = _masked_gain(small, page, _small_mask(mask, shape), model)
     log_gain = log_gain.clip(min=0)
     if not log_gain.any():
-        return ShadowRemoval(pixels.copy(), np.zeros(pixels.shape[:2], bool), (NOTHING_FOUND, *notes))
+        return ShadowRemoval(
+            pixels.copy(), np.zeros(pixels.shape[:2], bool), (NOTHING_FOUND, *notes), None, disagreement
+        )
     shadow = resized(outline_of(log_gain) * np.uint8(255), pixels.shape)[..., 0] > 127
-    return ShadowRemoval(apply_gain(pixels, small, log_gain, strength), shadow, notes)
+    return ShadowRemoval(apply_gain(pixels, small, log_gain, strength), shadow, notes, None, disagreement)
 
 
 def _small_shape(shape: tuple[int, ...], size: int, stride: int) -> tuple[int, int]:
@@ -80,11 +88,12 @@ def _small_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     return coverage > coverage.max() // 2
 
 
-def _found_gain(small: np.ndarray, page: Page | None, model: Model[GainNetwork]) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The log gain of the sure shadows, and notes."""
-    gains = _log_gains(small, None, model, VIEWS)
-    if np.mean(gains.mean(3).min(0) > DEEP) > LEAST_AREA:  # more views could only rule a patch out
-        gains = np.concatenate([gains, _log_gains(small, None, model, MORE_VIEWS)])
+def _found_gain(small: np.ndarray, page: Page | None, model: Model[GainNetwork]) -> _Gain:
+    """The log gain of the sure shadows."""
+    seen = estimate(small, None, model)
+    if np.mean(seen.gains.mean(3).min(0) > DEEP) > LEAST_AREA:  # more views could only rule a patch out
+        seen = seen.joined(estimate(small, None, model, MORE_VIEWS))
+    gains = seen.gains
     sure, doubtful = judge_patches(small, gains)
     weight = (fading(sure, 1, 4) * ~doubtful)[..., None]
     gain = gains.mean(0).clip(min=0) * weight
@@ -92,44 +101,29 @@ def _found_gain(small: np.ndarray, page: Page | None, model: Model[GainNetwork])
         likely = gains.mean(0) * fading(sure | entering_parts(doubtful), 1, 4)[..., None]
         even, sheet = evened(page, likely, np.zeros_like(sure))
         if np.mean((even * sheet).mean(2) > DEEP) > LEAST_AREA:
-            return gain + (even - gain) * sheet, ()
+            return _Gain(gain + (even - gain) * sheet, (), seen.disagreement(small))
     if sure.any():  # the network judges a shadow's depth better once it is told the outline
-        gain = (gain + _log_gains(small, outline_of(gain), model, VIEWS).mean(0).clip(min=0) * weight) / 2
+        gain = (gain + estimate(small, outline_of(gain), model).gain * weight) / 2
         gain = matched(in_logs(small), gain, outline_of(gain)) * weight
-    return gain, (LEFT_ALONE,) * bool(doubtful.any())
+    return _Gain(gain, (LEFT_ALONE,) * bool(doubtful.any()), seen.disagreement(small))
 
 
-def _masked_gain(
-    small: np.ndarray, page: Page | None, mask: np.ndarray, model: Model[GainNetwork]
-) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The log gain of the shadow under the mask, and notes."""
+def _masked_gain(small: np.ndarray, page: Page | None, mask: np.ndarray, model: Model[GainNetwork]) -> _Gain:
+    """The log gain of the shadow under the mask."""
 
     def find_shadow(hint: np.ndarray | None) -> np.ndarray:
-        return outline_of(_log_gains(small, hint, model, MORE_VIEWS[:1])[0])
+        return outline_of(estimate(small, hint, model, MORE_VIEWS[:1]).gain)
 
     outline = fitted_outline(in_logs(small) if page is None else page.blank, mask, find_shadow)
     if page is not None:
         outline = outline | mask
     if not outline.any():
-        return np.zeros_like(small), (NO_EDGE,) * bool(mask.any())
-    gain = _log_gains(small, outline, model, VIEWS).mean(0).clip(min=0)
+        return _Gain(np.zeros_like(small), (NO_EDGE,) * bool(mask.any()), 0)
+    seen = estimate(small, outline, model)
+    gain = seen.gain
     gain = gain * fading(parts_under(blur(gain.mean(2), 1) > FAINT, outline), 1, 4)[..., None]
     reach = fading(outline, *PENUMBRA)
     if page is None:
-        return matched(in_logs(small), gain, outline) * reach[..., None], ()
+        return _Gain(matched(in_logs(small), gain, outline) * reach[..., None], (), seen.disagreement(small))
     even, sheet = evened(page, gain, reach == 0)
-    return (gain + (even - gain) * sheet) * reach[..., None], ()
-
-
-@torch.inference_mode()
-def _log_gains(
-    small: np.ndarray, mask: np.ndarray | None, model: Model[GainNetwork], views: Sequence[tuple[int, ...]]
-) -> np.ndarray:
-    """(view, row, column, channel)."""
-    rgb = torch.from_numpy(small).to(model.device).permute(2, 0, 1).expand(3, -1, -1)
-    condition = shadow_condition(rgb, None if mask is None else torch.from_numpy(mask)[None])
-    images, conditions = (torch.stack([plane.flip(view) for view in views]) for plane in (rgb, condition))
-    restored = model.restore(images, conditions)
-    gains = torch.stack([to_log(image.flip(view)) - to_log(rgb) for image, view in zip(restored, views, strict=True)])
-    gains = gains if small.shape[2] == 3 else gains.mean(1, keepdim=True)
-    return gains.permute(0, 2, 3, 1).contiguous().cpu().numpy()
+    return _Gain((gain + (even - gain) * sheet) * reach[..., None], (), seen.disagreement(small))
