@@ -6,8 +6,8 @@ import eda_cli
 from eda_cli.tasks.shadow.evidence import judge_patches
 from eda_cli.tasks.shadow.gain_map import in_logs
 from eda_cli.tasks.shadow.scenes import as_pixels, paving
-from eda_cli.tasks.shadow.skin import PIGMENTS, add_hair, add_mark, draw_marked_skin, draw_patch, draw_skin
 from eda_cli.training.draws import blurred, normal
+from tests.tasks.shadow.skin import PIGMENTS, add_hair, add_mark, draw_marked_skin, draw_patch, draw_skin
 
 SHAPE = (256, 256)
 

@@ -4,7 +4,7 @@ from scipy import ndimage
 
 import eda_cli
 from eda_cli.tasks.shadow.scenes import as_pixels
-from eda_cli.tasks.shadow.skin import add_mark, draw_patch, draw_skin
+from tests.tasks.shadow.skin import add_mark, draw_patch, draw_skin
 
 SHAPE = (256, 256)
 ROWS, COLUMNS = np.indices(SHAPE)

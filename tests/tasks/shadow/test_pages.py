@@ -7,7 +7,7 @@ import eda_cli
 from eda_cli.tasks.shadow.gain_map import in_logs
 from eda_cli.tasks.shadow.pages import as_page
 from eda_cli.tasks.shadow.scenes import as_pixels, paving
-from eda_cli.tasks.shadow.skin import add_hair, draw_skin
+from tests.tasks.shadow.skin import add_hair, draw_skin
 
 PAPER, FIGURE = (226, 222, 214), (140, 140, 140)
 
