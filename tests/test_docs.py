@@ -40,3 +40,15 @@ def test_links_lead_somewhere():
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))]
     assert links
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_list_of_commands_is_current():
+    listed = subprocess.check_output([sys.executable, ROOT / "scripts/list_commands.py"], text=True)
+    assert "`--metal-mask PATH`" in listed
+    assert listed == (ROOT / "docs/commands.md").read_text("utf-8"), "run scripts/list_commands.py > docs/commands.md"
+
+
+@pytest.mark.parametrize("call", ["--help", "bfc --help", "train --help"])
+def test_help_shows_whole_summaries_and_no_python_types(eda, call):
+    shown = eda(*call.split()).out.partition("\n")[2]
+    assert shown and not re.search(r"\.\.\.$|<\w+.*>", shown, re.MULTILINE)

@@ -41,7 +41,7 @@ def evaluate(
     roi: Roi = None,
     probe: Annotated[bool, Option("--probe", help="bfc: add a coil and a mass to each scan, and correct it.")] = False,
     peer: Annotated[bool, Option("--peer", help="Also run the usual method, such as N4, on the input.")] = False,
-    format: Format = Format.table,
+    format: Annotated[Format, Option(metavar="table|csv|json", help="How to print the scores.")] = Format.table,
     model: Annotated[Path | None, Option(metavar="DIR", help="The model to probe.")] = DEFAULTS.model,
     force: Annotated[bool, Option("--force", help="Also probe what looks like another kind of image.")] = False,
     device: Device = DEFAULTS.device,

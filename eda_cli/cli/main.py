@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import FrameType
 from typing import Annotated, Any, NoReturn
 
@@ -16,10 +17,12 @@ from eda_cli.cli.demo import demo
 from eda_cli.cli.display import say
 from eda_cli.cli.evaluate import evaluate
 from eda_cli.cli.info import info
+from eda_cli.cli.options import Device, PlainCommand, Precision, Threads
 from eda_cli.cli.restoring import command_for, parser_for
 from eda_cli.cli.simulate import simulate
 from eda_cli.cli.train import train
 from eda_cli.errors import EdaError
+from eda_cli.settings import DEFAULTS, Settings
 from eda_cli.switches import quiet_libraries
 from eda_cli.tasks import TASKS
 from eda_cli.version import __version__
@@ -43,6 +46,19 @@ def _eda(
     """
 
 
+def serve(
+    socket: Annotated[Path, typer.Option(metavar="PATH", help="The Unix socket to make, and to name in EDA_SERVER.")],
+    workers: Annotated[int, typer.Option(metavar="N", min=1, help="Commands that run at once.")] = 2,
+    device: Device = DEFAULTS.device,
+    precision: Precision = DEFAULTS.precision,
+    threads: Threads = DEFAULTS.threads,
+) -> None:
+    """Keep the models loaded for later commands."""
+    from eda_cli.cli import server
+
+    server.serve(socket, workers, Settings(device=device, precision=precision, threads=threads), main)
+
+
 def build_app(asked: str | None = None) -> typer.Typer:
     """A command for each task in the table, and the commands that serve them all.
 
@@ -51,11 +67,17 @@ def build_app(asked: str | None = None) -> typer.Typer:
     app = typer.Typer(callback=_eda, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
     for name, task in TASKS.items():
         command = command_for(task) if asked in (None, name) else lambda: None
-        app.command(name, cls=parser_for(task), help=task.summary, no_args_is_help=True)(command)
-    for other in (info, demo, simulate, train, evaluate):
-        app.command(other.__name__, help=other.__doc__, no_args_is_help=other is not demo)(
-            other if asked in (None, other.__name__) else lambda: None
+        app.command(name, cls=parser_for(task), help=task.summary, short_help=task.summary, no_args_is_help=True)(
+            command
         )
+    for other in (info, serve, demo, simulate, train, evaluate):
+        app.command(
+            other.__name__,
+            cls=PlainCommand,
+            help=other.__doc__,
+            short_help=str(other.__doc__).partition("\n")[0],
+            no_args_is_help=other is not demo,
+        )(other if asked in (None, other.__name__) else lambda: None)
     return app
 
 
@@ -63,6 +85,10 @@ def main(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
         _check_none_is_empty(arguments)
+        if (address := os.environ.get("EDA_SERVER")) and _can_be_served(arguments):
+            from eda_cli.cli.client import hand_over
+
+            return hand_over(address, arguments)
         return int(
             build_app(next((word for word in arguments if word != "--"), None))(
                 arguments, prog_name="eda", standalone_mode=False
@@ -87,6 +113,12 @@ def _check_none_is_empty(arguments: list[str]) -> None:
     for position, argument in enumerate(arguments, 1):
         if re.fullmatch(r"(--[\w-]+=)?", argument):
             raise EdaError(f"argument {position} is empty; check the shell variable that gave it")
+
+
+def _can_be_served(arguments: list[str]) -> bool:
+    """A name that the shell gives to `<(...)` means nothing in another process."""
+    is_local = any(word == "--help" or re.search(r"/(dev|proc/self)/fd/", word) for word in arguments)
+    return len(arguments) > 1 and arguments[0] in TASKS and not is_local
 
 
 def _explain_usage(error: Any) -> None:

@@ -1,10 +1,12 @@
 """Options that several commands share."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 from eda_cli.settings import DEFAULTS
 
@@ -57,3 +59,10 @@ class Common:
         """With absolute paths, for workers that have their own working directories."""
         output, jobs_file = (path and path.absolute() for path in (self.output, self.jobs_file))
         return replace(self, inputs=[path.absolute() for path in self.inputs or ()], output=output, jobs_file=jobs_file)
+
+
+class PlainCommand(TyperCommand):
+    """Its help leaves out the Python types that Typer puts beside arguments, such as <list[Path]>."""
+
+    def get_help(self, ctx: Any) -> str:
+        return re.sub(r"(?m)^(  [\w.]+) <\S+>", lambda found: found[1].ljust(len(found[0])), super().get_help(ctx))

@@ -14,7 +14,7 @@ import typer
 from typer.core import TyperCommand
 
 from eda_cli.cli.display import Display, emit_json, say
-from eda_cli.cli.options import TASK_SETTINGS, Common
+from eda_cli.cli.options import TASK_SETTINGS, Common, PlainCommand
 from eda_cli.errors import EdaError
 from eda_cli.settings import COMMON, DEFAULTS, Settings
 from eda_cli.tasks.task import Task
@@ -28,7 +28,7 @@ def parser_for(task: Task) -> type[TyperCommand]:
     """Typer has no option whose value may be left out. Such a flag alone asks for the default, and so is dropped."""
     flags = [option.flag for option in task.side_inputs if option.takes_auto]
 
-    class Parser(TyperCommand):
+    class Parser(PlainCommand):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
             pairs = zip_longest(args, args[1:], fillvalue="-")
             return super().parse_args(ctx, [word for word, after in pairs if word not in flags or after[:1] != "-"])
