@@ -20,6 +20,7 @@ from eda_cli.tasks.task import MASK, UNCERTAINTY, Inputs, Progress, Restored
 
 RESULT = "result"
 UP_TO_DATE = "up to date"
+EMULATED = "This device only emulates bfloat16; --precision float32 is many times quicker."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ def compute(
     """The second stage, and the only one that needs torch."""
     import torch
 
+    from eda_cli.runtime.device import has_bfloat16
+
     with job.task.running(settings) as loaded:
         model = replace(loaded, check_in=check_in)
         restored = job.task.restore(inputs, model, settings, progress)
@@ -56,6 +59,8 @@ def compute(
 
             sides = {**restored.sides, UNCERTAINTY: expected_error(job.task, inputs, restored, model, settings)}
             restored = restored._replace(sides=sides, recorded={**restored.recorded, "uncertainty_seed": SEED})
+        if model.precision == "bfloat16" and not has_bfloat16(model.device):
+            restored = restored._replace(notes=(*restored.notes, EMULATED))
         figures, flags = job.task.assess(inputs, restored)
         assessed = {"figures": {name: _rounded(value) for name, value in figures.items()}, "flags": list(flags)}
         return Computed(restored, str(model.device), model.precision, torch.get_num_threads(), assessed)

@@ -40,7 +40,7 @@ def choose_precision(name: str, device: torch.device) -> str:
     """`auto` takes bfloat16 only where the hardware has it: emulated, it is slower than float32."""
     if name != "auto":
         return name
-    return "bfloat16" if _has_bfloat16(device) else "float32"
+    return "bfloat16" if has_bfloat16(device) else "float32"
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -85,7 +85,8 @@ def own_modes(device: torch.device) -> Iterator[None]:
         yield
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether it computes in bfloat16 without emulating it."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return (

@@ -13,6 +13,7 @@ from eda_cli import EdaError, Settings, catalog
 from eda_cli.runtime.device import choose_devices, choose_precision, steady_switches
 from eda_cli.runtime.model import load_model
 from eda_cli.tasks import TASKS
+from tests.phantoms import CT_AFFINE, pelvis_with_screws, save
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -146,3 +147,10 @@ assert switches() == before
 
 def test_the_callers_torch_settings_change_no_result_and_are_kept():
     subprocess.run([sys.executable, "-c", CALLER], check=True, cwd=Path(__file__).parents[2])
+
+
+def test_emulated_bfloat16_says_so(eda, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    call = ("mar", save(Path("clean.nii"), pelvis_with_screws()[1], CT_AFFINE), "--device", "cpu", "-o")
+    assert "emulates" not in eda(*call, "auto.nii").err
+    assert "emulates bfloat16" in eda(*call, "forced.nii", "--precision", "bfloat16").err
