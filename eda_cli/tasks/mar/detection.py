@@ -96,8 +96,10 @@ def find_metal(
 def fill_implants(slices: np.ndarray, metal: np.ndarray) -> None:
     """Add the bright pixels that the metal encloses. Hardening of the beam dims the middle of a thick implant."""
     for index in np.flatnonzero(metal.any((1, 2))):
-        (box,) = ndimage.find_objects(metal[index].astype(np.uint8))
-        metal[index][box] |= ndimage.binary_fill_holes(metal[index][box]) & (slices[index][box] >= EDGE_HU)
+        rows, columns = (np.flatnonzero(metal[index].any(axis)) for axis in (1, 0))
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        gaps, _ = ndimage.label(np.pad(~metal[index][box], 1, constant_values=True))  # the first is the outside
+        metal[index][box] |= (gaps[1:-1, 1:-1] > 1) & (slices[index][box] >= EDGE_HU)
 
 
 def _cap(slices: np.ndarray, peaks: np.ndarray) -> float:

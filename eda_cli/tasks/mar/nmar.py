@@ -39,10 +39,10 @@ class Trace:
         self.metal, self.shape = metal > 0, metal.shape[-2:]
         self.beam = _beam_for(metal)
         self.rays = grown(projected(metal.float()) > GRAZING, margin, axes=(-1,))
-        self.lost, clear = (rays.flatten().nonzero()[:, 0] for rays in (self.rays, ~self.rays))
-        clear_before = self.lost - torch.arange(len(self.lost), device=metal.device)  # each view ends in clear rays
-        self.left, self.right = clear[clear_before - 1], clear[clear_before]
-        self.across = (self.lost - self.left) / (self.right - self.left)
+        detectors = torch.arange(self.beam.length, device=metal.device)
+        self.left = torch.where(self.rays, 0, detectors).cummax(-1).values  # each view ends in clear rays
+        self.right = torch.where(self.rays, detectors[-1], detectors).flip(-1).cummin(-1).values.flip(-1)
+        self.across = (detectors - self.left) / (self.right - self.left).clamp(min=1)
 
     def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
         """The inverse of `projected`."""
@@ -50,8 +50,8 @@ class Trace:
 
     def bridged(self, sinogram: Tensor) -> Tensor:
         """With straight lines across the trace."""
-        sums = sinogram.flatten()
-        return sums.index_put((self.lost,), sums[self.left].lerp(sums[self.right], self.across)).view(sinogram.shape)
+        left, right = (sinogram.gather(-1, ends.expand_as(sinogram)) for ends in (self.left, self.right))
+        return left.lerp(right, self.across)
 
     def through_metal(self, planes: Tensor, softness: float = 0) -> Tensor:
         """The part of the planes that only the trace shows."""

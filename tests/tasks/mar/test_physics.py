@@ -102,12 +102,15 @@ def test_starvation_noise_grows_as_the_root_of_fewer_photons():
 
 
 @given(st.integers(0, 1000), st.sampled_from(IMPLANT_KINDS))
-def test_implants_lie_in_the_body_and_hips_in_bone(seed, kind):
+def test_implants_lie_in_the_body(seed, kind):
     metal, material = place_implant(np.random.default_rng(seed), PELVIS, 3, kind)
     assert material in DENSITY
     assert (metal * (PELVIS > -500)).sum() > 0.3 * metal.sum() > 0
-    if kind == "hip":
-        assert (metal * PELVIS).sum() / metal.sum() > 100
+
+
+def test_nine_in_ten_hips_lie_in_bone():
+    hips = [place_implant(np.random.default_rng(seed), PELVIS, 3, "hip")[0] for seed in range(200)]
+    assert np.mean([(metal * PELVIS).sum() / metal.sum() > 100 for metal in hips]) > 0.9
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -56,7 +56,7 @@ class ParallelBeam:
 
     def _back_project(self, sinogram: Tensor, response: Tensor) -> Tensor:
         weights = 2 * response
-        weights[[0, -1]] /= 2  # the other frequencies also stand for their mirror images
+        weights[:: self.size] /= 2  # the other frequencies also stand for their mirror images
         spokes = torch.fft.rfft(sinogram.roll(-self.size, -1)) * weights
         half = self._lines(self.to_grid(spokes).unflatten(-1, (-1, self.length)))
         whole = half.new_zeros(*half.shape[:-2], self.length, self.size)
@@ -156,6 +156,7 @@ class FlatFanBeam(FanBeam):
 
     def __init__(self, parallel: ParallelBeam, source_distance: float) -> None:
         super().__init__(parallel, source_distance)
+        assert parallel.views % 2 == 0
         self.fan_angle = self.fan_angle.atan()
         self.angles = torch.arange(2 * parallel.views) * math.pi / parallel.views
 
@@ -163,22 +164,34 @@ class FlatFanBeam(FanBeam):
         """Of a small object. Each quarter pixel falls on two detectors, so the object's edge is not band-limited."""
         fine = image.repeat_interleave(2, 0).repeat_interleave(2, 1)
         rows, columns = (fine.nonzero().T - 0.5) / 2 - self.parallel.size // 2
-        position, zoom = self._on_detector(rows, columns, self.angles[:, None])
-        left, mass = position.long(), fine[fine != 0] * zoom / 4
-        sinogram = torch.zeros(len(self.angles), self.parallel.length)
-        sinogram.scatter_add_(1, left, mass * (left + 1 - position)).scatter_add_(1, left + 1, mass * (position - left))
+        masses, sinogram = fine[fine != 0] / 4, torch.zeros(len(self.angles), self.parallel.length)
+        for angles, views in zip(self.angles.split(16), sinogram.split(16), strict=True):
+            position, zoom = self._on_detector(rows, columns, angles[:, None])
+            left, mass = position.long(), zoom.mul_(masses)
+            right_share = position.frac_().mul_(mass)
+            views.scatter_add_(1, left, mass.sub_(right_share))[:, 1:].scatter_add_(1, left, right_share)
         return sinogram / self.fan_angle.cos()
 
     def reconstruct(self, sinogram: Tensor, softness: float = 0) -> Tensor:
-        size = self.parallel.size
+        """The eight views that a square's symmetries relate share their geometry, so they are summed side by side."""
+        size, views = self.parallel.size, len(self.angles)
         filtered = torch.fft.irfft(torch.fft.rfft(sinogram * self.fan_angle.cos()) * self.parallel.filter(softness))
-        line, image = torch.arange(size) - float(size // 2), torch.zeros(size, size)
-        for angle, view in zip(self.angles, filtered, strict=True):
-            position, zoom = self._on_detector(line[:, None], line, angle)
-            left = position.flatten().int()
-            values = view.index_select(0, left).lerp_(view[1:].index_select(0, left), position.flatten().frac_())
-            image.addcmul_(values.view(size, size), zoom.square_())
-        return image * math.pi / len(self.angles)
+        first = torch.arange(views // 8 + 1)
+        related = (first[:, None] + torch.arange(4) * (views // 4)) % views
+        table = torch.cat([filtered[related], _reverse_rays(filtered)[-related]], 1).mT
+        table = (table / (1 + (8 * first % views == 0))[:, None, None]).flatten(0, 1)  # those occur twice
+        slopes, line = table.roll(-1, 0) - table, torch.arange(-(size // 2), size // 2 + 1.0)
+        starts, angles, parts = (first * self.parallel.length).int(), self.angles[first], []
+        for rows in line.split(4):  # few enough to stay in the cache
+            position, zoom = (
+                each.flatten(0, 1) for each in self._on_detector(rows[:, None, None], line[:, None], angles)
+            )
+            left, weight = position.int().add_(starts), zoom.square_()
+            sums = F.embedding_bag(left, table, mode="sum", per_sample_weights=weight)
+            parts.append(sums + F.embedding_bag(left, slopes, mode="sum", per_sample_weights=weight * position.frac_()))
+        planes = torch.cat(parts).T.reshape(2, 4, len(line), len(line))
+        plain, mirrored = sum((planes[:, turns].rot90(turns, (1, 2)) for turns in range(1, 4)), planes[:, 0])
+        return (plain + mirrored.flip(1))[:size, :size] * math.pi / views
 
     def _on_detector(self, rows: Tensor, columns: Tensor, angle: Tensor) -> tuple[Tensor, Tensor]:
         """Where points fall, and how much they are magnified."""
