@@ -67,7 +67,7 @@ class Batches(Dataset[Tensor]):
         examples, pool = iter(loader), deque[Tensor](maxlen=size)
         for step in range(first_step, settings.steps):
             while made < step * settings.batch // uses + size:
-                pool.append(self.objective.completed(next(examples).to(device, non_blocking=True), self.model))
+                pool.append(next(examples).to(device, non_blocking=True))
                 made += 1
             rng = np.random.default_rng([self.seed, step, 1])
             yield self.objective.views(rng, [pool[i] for i in rng.choice(size, settings.batch, False)], self.model)
@@ -85,8 +85,7 @@ def validation_batches(objective: Objective, items: tuple[Item, ...], model: Mod
     batches = []
     for number in range(objective.recipe.training.validation_examples):
         rng = np.random.default_rng([VALIDATION_SEED, number])
-        example = objective.completed(objective.example(rng, items, model).to(model.device), model)
-        batches.append(objective.views(rng, [example], model))
+        batches.append(objective.views(rng, [objective.example(rng, items, model).to(model.device)], model))
     return batches
 
 

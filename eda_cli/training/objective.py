@@ -79,10 +79,6 @@ class Objective(ABC, Generic[Net, Options]):
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model[Net]) -> Tensor:
         """A stack of planes, simulated on the CPU."""
 
-    def completed(self, example: Tensor, model: Model[Net]) -> Tensor:
-        """The example with the planes that its device makes faster. They are made once, for all of its views."""
-        return example
-
     @property
     @abstractmethod
     def uses(self) -> int:
