@@ -29,6 +29,8 @@ def hand_over(address: str, arguments: list[str]) -> int:
             _send_call(server, arguments)
             with ExitStack() as handlers:
                 for number in STOPS:
+                    if signal.getsignal(number) == signal.SIG_IGN:  # as a script's shell asks of `eda ... &`
+                        continue
                     before = signal.signal(number, lambda stop, _: _pass_on(server, stop))
                     handlers.callback(signal.signal, number, before)
                 return int(_reply(replies.readline()))

@@ -116,7 +116,11 @@ def _check_none_is_empty(arguments: list[str]) -> None:
 
 
 def _can_be_served(arguments: list[str]) -> bool:
-    """A name that the shell gives to `<(...)` means nothing in another process."""
+    """A name that the shell gives to `<(...)` means nothing in another process, and a deleted folder has none."""
+    try:
+        Path.cwd()
+    except OSError:
+        return False
     is_local = any(word == "--help" or re.search(r"/(dev|proc/self)/fd/", word) for word in arguments)
     return len(arguments) > 1 and arguments[0] in TASKS and not is_local
 

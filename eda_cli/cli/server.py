@@ -7,10 +7,12 @@ import gc
 import json
 import multiprocessing
 import os
+import shlex
 import signal
 import socket
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, MutableSequence
 from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
@@ -46,7 +48,7 @@ def serve(path: Path, count: int, settings: Settings, program: Program) -> None:
         try:
             for said in [start(number) for number in range(count)]:
                 _wait_until_warm(said)
-            say(f"ready: export {SERVER_VARIABLE}={path.absolute()}")
+            say(f"ready: export {SERVER_VARIABLE}={shlex.quote(str(path.absolute()))}")
             while ended := wait([worker.sentinel for worker in workers]):
                 for number in [number for number, worker in enumerate(workers) if worker.sentinel in ended]:
                     workers[number].join()
@@ -116,12 +118,11 @@ def _work(
             return
         gc.freeze()
         saying.send("")
-        is_sound = True
-        while is_sound:
+        while True:
             with listener.accept()[0] as client, suppress(OSError, ValueError):  # a client that has left
                 busy[number] = 1
                 torch.set_num_threads(max(threads // sum(busy), 1))
-                is_sound = _answer(client, program)
+                _answer(client, program)
             busy[number] = 0
 
 
@@ -131,33 +132,46 @@ def _end_with_parent() -> None:
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _answer(client: socket.socket, program: Program) -> bool:
-    """Run one client's command. Returns whether no signal stopped it."""
+def _answer(client: socket.socket, program: Program) -> None:
+    """Run one client's command. If a signal stops it, this process ends too."""
     client.sendall(f"{__version__}\n".encode())
     streams = socket.recv_fds(client, 1, 3)[1]
     finished, stopped = threading.Event(), threading.Event()
 
-    def listen_for_a_stop(requests: BinaryIO) -> None:
-        stop = b""
-        with suppress(OSError):
-            stop = requests.read(1)
-        if not finished.is_set():  # without a signal's number, the client was killed
+    def listen_for_stops(requests: BinaryIO) -> None:
+        while True:
+            stop = b""
+            with suppress(OSError):
+                stop = requests.read(1)
+            if finished.is_set():
+                return
             stopped.set()
             signal.pthread_kill(threading.main_thread().ident or 0, stop[0] if stop else signal.SIGTERM)
+            if not stop:  # the client was killed
+                return
 
     with client.makefile("rb") as requests, _as_client(streams, requests) as arguments:
-        listening = threading.Thread(target=listen_for_a_stop, args=(requests,))
+        listening = threading.Thread(target=listen_for_stops, args=(requests,))
         listening.start()
         try:
             status = program(arguments)
+        except Exception:  # as Python would tell it without a server
+            traceback.print_exc()
+            status = 1
         finally:
             finished.set()
             with suppress(OSError):
                 client.shutdown(socket.SHUT_RD)
             listening.join()
+        if stopped.is_set() or status >= 128:
+            _tell(client, status)
+            os._exit(status)  # at once: a thread that still writes must not go on in another folder
+    _tell(client, status)
+
+
+def _tell(client: socket.socket, status: int) -> None:
     with suppress(OSError):
         client.sendall(f"{status}\n".encode())
-    return not stopped.is_set() and status < 128
 
 
 @contextmanager

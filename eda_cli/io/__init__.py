@@ -4,6 +4,7 @@ from eda_cli.io.discovery import Survey, cases_in, find_group, find_sources, gro
 from eda_cli.io.formats import PHOTO_FORMATS, check_output_name, files_named_by, format_of, output_name, stem_of
 from eda_cli.io.guards import exists_already, reading, unwritable_part
 from eda_cli.io.images import (
+    check_can_hold,
     check_writable,
     grid_of,
     holds_photo,
@@ -43,6 +44,7 @@ __all__ = [
     "Source",
     "Survey",
     "cases_in",
+    "check_can_hold",
     "check_can_write",
     "check_output_name",
     "check_writable",

@@ -101,6 +101,28 @@ def check_writable(like: Source, destination: Path, dtype: str | None) -> None:
     _check_place(destination, like.files)
 
 
+def check_can_hold(like: Source, destination: Path, *, is_photo: bool, is_result: bool, is_map: bool) -> None:
+    """Refuses, before any computing, a format that is not for this kind of output. A map has fractions."""
+    format = format_of(destination) or "dicom"
+    if format == "dicom" and not is_result:
+        cause = "only the result can be DICOM"
+    elif is_photo and format not in PHOTO_FORMATS and not (format == "dicom" and like.wraps_photo):
+        cause = "a photo's outputs are pictures"
+    elif is_photo and is_map and format == "jpeg":
+        cause = "JPEG would change its values"
+    elif not is_photo and is_map and format in PHOTO_FORMATS and (format != "tiff" or not _is_stack(like)):
+        cause = "a picture holds only whole numbers"
+    else:
+        return
+    raise EdaError(
+        f"cannot write {destination}: {cause}; choose {'.png or .tif' if is_photo else 'a name like .nii.gz'}"
+    )
+
+
+def _is_stack(source: Source) -> bool:
+    return source.format == "tiff" and not holds_photo(source)
+
+
 def write_image(
     image: Image,
     destination: Path,

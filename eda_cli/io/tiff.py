@@ -62,7 +62,7 @@ def write(photo: Photo, header: PictureHeader, output: Output) -> None:
         extrasamples=None if photo.alpha is None else ["unassalpha"],
         compression="zlib",
         compressionargs={"level": 1},
-        predictor=True,
+        predictor=planes.dtype.kind != "f",
         iccprofile=header.icc_profile,
         resolution=header.dpi,
         description=output.seal(hash_photo(photo)),

@@ -20,6 +20,7 @@ from eda_cli.tasks.task import MASK, UNCERTAINTY, Inputs, Progress, Restored
 
 RESULT = "result"
 UP_TO_DATE = "up to date"
+ROUNDED = "The expected error was rounded to whole levels; a .tif keeps its fractions."
 EMULATED = "This device only emulates bfloat16; --precision float32 is many times quicker."
 
 
@@ -123,6 +124,7 @@ class Runner:
             return self._finished(job)
         preview = self.previewer(job, inputs, computed.restored) if self.previewer else None
         notes = inputs.before.notes + computed.restored.notes
+        notes += (ROUNDED,) * any(_is_rounded(job, role, path) for role, path in outputs.items())
         return replace(_outcome(job, "done"), notes=notes, seconds=seconds, preview=preview, **computed.assessed)
 
     def _save(
@@ -134,8 +136,9 @@ class Runner:
             values = computed.restored.values if role == RESULT else computed.restored.sides[role]
             if values.dtype == bool and io.format_of(path) in io.PHOTO_FORMATS:
                 values = values * np.uint8(255)  # in a picture, a mask is white
+            if _is_rounded(job, role, path):
+                values = values.clip(0, 255).round().astype(np.uint8)
             if isinstance(before, Photo):
-                values = values.clip(0, 255).round().astype(np.uint8) if values.dtype.kind == "f" else values
                 photo = replace(before, pixels=values) if role == RESULT else Photo(values[..., None])
                 io.write_photo(photo, path, record=record, description=job.task.description, overwrite=self.overwrite)
             else:
@@ -160,6 +163,11 @@ class Runner:
         sides = {UNCERTAINTY: _read_side(job, error)} if error else {}
         restored = Restored(_read_result(job, self.settings), sides)
         return replace(outcome, preview=self.previewer(job, _read_inputs(job, self.settings), restored))
+
+
+def _is_rounded(job: Job, role: str, path: Path) -> bool:
+    """Of the pictures, only a TIFF holds fractions."""
+    return job.task.takes_photos and role == UNCERTAINTY and io.format_of(path) != "tiff"
 
 
 def has_record(job: Job) -> bool:
@@ -223,6 +231,8 @@ def _missing_outputs(job: Job, settings: Settings, identity: Record, overwrite: 
         differing = [name for name, value in (identity | {"role": role}).items() if record.get(name) != value]
         if not differing:
             continue
+        is_map = role not in (RESULT, MASK)
+        io.check_can_hold(job.source, path, is_photo=job.task.takes_photos, is_result=role == RESULT, is_map=is_map)
         io.check_writable(job.source, path, settings.dtype if role == RESULT else None)
         if io.is_occupied(path, job.source):
             if not record and path not in job.replaceable and not _may_be_own(path):
@@ -269,8 +279,8 @@ def _read_result(job: Job, settings: Settings) -> np.ndarray:
 
 
 def _read_side(job: Job, path: Path) -> np.ndarray:
-    source = io.only_source(path)
-    return io.read_photo(source).pixels[..., 0] if job.task.takes_photos else io.read_image(source).voxels
+    values = io.read_image(io.only_source(path)).voxels
+    return values[..., 0].T if job.task.takes_photos else values
 
 
 def files_at(path: Path) -> list[Path]:

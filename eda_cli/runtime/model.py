@@ -136,9 +136,9 @@ def running(task: str, networks: Networks[Net], settings: Settings) -> Iterator[
     device = choose_devices(settings.device)[0]
     try:
         with using_threads(settings.threads), own_modes(device):
-            sha256 = catalog.read_config(task, settings.model).sha256
+            config = catalog.read_config(task, settings.model).to_json()
             precision = choose_precision(settings.precision, device)
-            model = _cached_model(task, tuple(networks.items()), settings.model, sha256, device, precision)
+            model = _cached_model(task, tuple(networks.items()), settings.model, config, device, precision)
             yield replace(model, steps=settings.steps or model.steps)
     except NotImplementedError as error:
         raise EdaError(f"torch {torch.__version__} cannot run this model on {device}; pass --device cpu") from error
@@ -151,9 +151,9 @@ def running(task: str, networks: Networks[Net], settings: Settings) -> Iterator[
 
 @functools.lru_cache(maxsize=32)
 def _cached_model(
-    task: str, networks: tuple, folder: Path | None, sha256: str, device: torch.device, precision: str
+    task: str, networks: tuple, folder: Path | None, config: str, device: torch.device, precision: str
 ) -> Model:
-    """The hash is in the key so that a folder that was trained further is loaded again."""
+    """The config is in the key so that a folder that was edited or trained further is loaded again."""
     model = load_model(task, dict(networks), folder, device, precision)
     replays = device.type == "cuda" and model.network.has_fixed_size
     return replace(model, replayed=Replayed(model.network)) if replays else model

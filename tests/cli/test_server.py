@@ -31,6 +31,24 @@ def serving(workers):
                 process.terminate()
 
 
+@contextmanager
+def answering(program):
+    """One call, for which a worker runs the function `program` of the given source. Yields the address."""
+    script = (
+        "import socket, sys, time; from eda_cli.cli.server import _answer\n"
+        f"{program}\nwith socket.socket(fileno=int(sys.argv[1])).accept()[0] as client: _answer(client, program)"
+    )
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{folder}/eda.sock")
+        listener.listen()
+        command = [sys.executable, "-c", script, str(listener.fileno())]
+        with subprocess.Popen(command, pass_fds=[listener.fileno()]) as worker:
+            try:
+                yield listener.getsockname()
+            finally:
+                worker.kill()
+
+
 @pytest.fixture(scope="module")
 def address():
     with serving(2) as (path, _):
@@ -126,3 +144,41 @@ def test_an_ended_server_leaves_no_socket_and_no_traceback():
         process.terminate()
         assert (process.stderr.read(), process.wait()) == ("", 143)
         wait_for(lambda: not path.exists())
+
+
+def test_a_bug_reaches_the_client_as_it_would_without_a_server():
+    with answering("def program(_): raise ValueError('a bug')") as path:
+        status, _, err = served(path, "bfc", "scan.nii")
+    assert (status, err.splitlines()[-1]) == (1, "ValueError: a bug")
+
+
+WAITS_TWICE = """
+def program(_):
+    for _ in range(2):
+        try: print(flush=True); time.sleep(20); return 0
+        except KeyboardInterrupt: pass
+    return 130"""
+
+
+def test_a_second_ctrl_c_is_passed_on_too():
+    with answering(WAITS_TWICE) as path, start(path, "bfc", "scan.nii") as client:
+        for _ in range(2):
+            client.stdout.readline()
+            client.send_signal(signal.SIGINT)
+        assert client.wait() == 130
+
+
+def test_a_client_that_ignores_ctrl_c_goes_on():
+    deaf = ("sh", "-c", 'trap "" INT; exec "$@"', "sh", EDA)
+    program = "def program(_): time.sleep(0.5); print(flush=True); time.sleep(1); return 0"
+    with answering(program) as path, start(path, "bfc", "scan.nii", program=deaf) as client:
+        client.stdout.readline()
+        client.send_signal(signal.SIGINT)
+        assert client.wait() == 0
+
+
+def test_a_call_from_a_deleted_folder_runs_without_the_server(eda, monkeypatch, tmp_path):
+    scan, gone = save(tmp_path / "scan.nii", SCAN), tmp_path / "gone"
+    gone.mkdir(), monkeypatch.chdir(gone), gone.rmdir()
+    monkeypatch.setenv("EDA_SERVER", str(tmp_path / "eda.sock"))
+    assert eda("bfc", scan, "-o", tmp_path / "out.nii", "--dry-run").status == 0

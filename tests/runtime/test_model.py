@@ -154,3 +154,12 @@ def test_emulated_bfloat16_says_so(eda, monkeypatch):
     call = ("mar", save(Path("clean.nii"), pelvis_with_screws()[1], CT_AFFINE), "--device", "cpu", "-o")
     assert "emulates" not in eda(*call, "auto.nii").err
     assert "emulates bfloat16" in eda(*call, "forced.nii", "--precision", "bfloat16").err
+
+
+def test_a_model_whose_config_was_edited_is_loaded_again(tmp_path):
+    folder = shutil.copytree(catalog.BUNDLED / "bfc", tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    for steps in (2, 3):
+        (folder / "config.json").write_text(json.dumps(config | {"steps": steps}))
+        with TASKS["bfc"].running(Settings(model=folder)) as model:
+            assert model.steps == steps

@@ -58,3 +58,30 @@ def test_a_saved_field_has_no_known_error():
     scan, field, _ = biased_head()
     with pytest.raises(EdaError, match="error is not known"):
         eda_cli.bfc(scan, apply_field=field, uncertainty=True)
+
+
+def test_a_photos_map_keeps_its_fractions_in_a_tiff_and_says_when_it_is_rounded(eda, monkeypatch):
+    error = np.linspace(0, 9, 48 * 64, dtype=np.float32).reshape(48, 64)
+    monkeypatch.setattr("eda_cli.tasks.uncertainty.expected_error", lambda *_: error)
+    Image.fromarray(shadowed_paving((48, 64))[0]).save("photo.png")
+    call = ("shadow", "photo.png", "-o", "out.png", "--steps", 1, "--report", "r.html", "--uncertainty")
+    for name, expected in (("error.tif", error), ("error.png", error.round())):
+        assert ("rounded" in eda(*call, name).err) == (name == "error.png")
+        assert np.array_equal(np.array(Image.open(name)), expected)
+        assert "up to date" in eda(*call, name).err
+        assert "expected error" in Path("r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("call", "remedy"),
+    [
+        *((f"shadow photo.png -o out.png --uncertainty e.{end}", ".png or .tif") for end in ("nii", "dcm", "jpg")),
+        *((f"mar ct.nii -o out.nii --uncertainty e.{end}", ".nii.gz") for end in ("png", "tif", "dcm")),
+        ("shadow photo.png -o out.nii", ".png or .tif"),
+    ],
+)
+def test_a_format_that_cannot_hold_an_output_is_refused_before_any_work(eda, call, remedy):
+    Image.new("RGB", (64, 48)).save("photo.png")
+    save(Path("ct.nii"), np.zeros((8, 8, 1), np.int16))
+    result = eda(*call.split(), "--dry-run")
+    assert (result.status, result.err.endswith(f"{remedy}\n")) == (2, True)
