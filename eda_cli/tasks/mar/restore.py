@@ -12,6 +12,7 @@ from eda_cli.diffusion.sampler import Mirror
 from eda_cli.image import Image
 from eda_cli.runtime.arrays import copy_values
 from eda_cli.runtime.model import Model
+from eda_cli.runtime.threads import using_threads
 from eda_cli.settings import Settings
 from eda_cli.tasks.mar.detection import check_window_shows_metal, fill_implants, find_metal
 from eda_cli.tasks.mar.fusion import fuse
@@ -31,7 +32,7 @@ from eda_cli.tasks.mar.slices import (
 )
 from eda_cli.tasks.task import MASK, Inputs, Progress, Restored
 
-LOWEST_HU = -1024
+LOWEST_HU, BODY_HU = -1024, -500
 MIRRORS: tuple[Mirror, ...] = (lambda x: x, lambda x: x.flip(2, 3))  # half a turn keeps the streaks' directions
 
 
@@ -48,6 +49,8 @@ class MetalReduction:
     """What the command says on stderr."""
     uncertainty: np.ndarray | None = None
     """The expected error, where the API was asked for it."""
+    disagreement: float = 0
+    """In HU: the RMS difference in the body between the estimates with and without NMAR, on the worst slice."""
 
 
 def restore(inputs: Inputs[Image], model: Model[StreakNetwork], settings: Settings, progress: Progress) -> Restored:
@@ -56,7 +59,7 @@ def restore(inputs: Inputs[Image], model: Model[StreakNetwork], settings: Settin
         check_window_shows_metal(settings.window, settings.threshold)
     result = reduce_metal(inputs.before, model, inputs.mask, settings.threshold, progress)
     mask = result.metal if result.metal.ndim == 3 else result.metal.max(3)
-    return Restored(result.voxels, {MASK: mask}, result.notes)
+    return Restored(result.voxels, {MASK: mask}, result.notes, disagreement=result.disagreement)
 
 
 def reduce_metal(
@@ -82,9 +85,9 @@ def reduce_metal(
         for slices, found in zip(volumes, masks, strict=True):
             notes += find_metal(slices, found, model, image.padding, pixel_size(image))
 
-    has_metal, done = masks.max((2, 3)), 0
+    has_metal, done, disagreements = masks.max((2, 3)), 0, [0.0]
     for slices, found, chosen in zip(volumes, masks, has_metal, strict=True):
-        work = partial(_correction, slices, found, model, image)
+        work = partial(_correction, slices, found, model, image, disagreements)
         for indices, correction in in_batches(slices, np.flatnonzero(chosen), model.device, work):
             for index, plane in zip(indices, correction, strict=True):
                 np.add(slices[index], plane, out=slices[index], casting="unsafe")
@@ -93,7 +96,7 @@ def reduce_metal(
     if not done:
         finding = "No metal was found" if metal is None else "The mask marks no metal"
         notes.insert(0, f"{finding}, so the scan is unchanged.")
-    return MetalReduction(voxels, mask, done, tuple(dict.fromkeys(notes)))
+    return MetalReduction(voxels, mask, done, tuple(dict.fromkeys(notes)), disagreement=max(disagreements))
 
 
 def _correction(
@@ -101,13 +104,17 @@ def _correction(
     masks: np.ndarray,
     model: Model[StreakNetwork],
     image: Image,
+    disagreements: list[float],
     indices: np.ndarray,
     hu: Tensor,
 ) -> Tensor:
-    """The HU to add to the slices."""
+    """The HU to add to the slices. Their disagreements are added to the list."""
     metal, outside = gather(masks, indices, model.device), outside_view(hu, image.padding)
     hu = hu.masked_fill(outside, AIR_HU)
-    restored = _restored(hu, metal, outside, model, pixel_size(image))
+    trace = Trace(metal)
+    direct, after_nmar = _estimates(hu, trace, outside, model)
+    restored = fuse(hu.clamp(min=HU_WINDOW[0]), trace, direct, after_nmar, pixel_size(image))
+    disagreements += _disagreement(direct, after_nmar, (restored > BODY_HU) & ~metal).tolist()
     # Beyond the window the network sees its edge. Where it keeps that, the rest was anatomy too, and comes back.
     seen = hu.clamp(*HU_WINDOW)
     kept = (2.5 * (restored / HU_WINDOW[1] - 0.5)).clamp(0, 1)
@@ -120,7 +127,12 @@ def _correction(
     return correction.round().int().to(travelling_type(slices))  # if int16 wraps around, the sum wraps back
 
 
-def _restored(hu: Tensor, metal: Tensor, outside: Tensor, model: Model[StreakNetwork], pixel_mm: float) -> Tensor:
+@using_threads(1)
+def _disagreement(first: Tensor, second: Tensor, body: Tensor) -> Tensor:
+    return (((first - second) * body).square().sum((1, 2, 3)) / body.sum((1, 2, 3)).clamp(min=1)).sqrt()
+
+
+def _estimates(hu: Tensor, trace: Trace, outside: Tensor, model: Model[StreakNetwork]) -> tuple[Tensor, Tensor]:
     """The network takes the first half of its steps on the slices, and the rest on NMAR's result."""
 
     def sampled(start: Tensor, steps: int, mirrors: Sequence[Mirror]) -> Tensor:
@@ -130,7 +142,6 @@ def _restored(hu: Tensor, metal: Tensor, outside: Tensor, model: Model[StreakNet
         estimate = 1000 * padded(sample, model.network.unet.stride, start.masked_fill(outside, AIR_HU), metal.float())
         return estimate.masked_fill(outside, AIR_HU)
 
-    trace, later = Trace(metal), model.steps // 2
+    metal, later = trace.metal, model.steps // 2
     direct = sampled(hu, model.steps - later, MIRRORS)
-    after_nmar = sampled(nmar(hu, trace), later, MIRRORS[::-1]) if later else direct
-    return fuse(hu.clamp(min=HU_WINDOW[0]), trace, direct, after_nmar, pixel_mm)
+    return direct, sampled(nmar(hu, trace), later, MIRRORS[::-1]) if later else direct

@@ -38,6 +38,18 @@ def test_metal_and_other_slices_are_untouched():
     assert np.array_equal(result.voxels[..., ::2], SCAN[..., ::2])
 
 
+def test_the_disagreement_is_that_of_the_slice_whose_metal_hides_the_most():
+    clip = np.hypot(*np.ogrid[-70:186, -128:128]) <= 1
+    scans, masks = np.dstack([SCAN[..., 1], TRUTH[..., 1]]), np.dstack([METAL[..., 1], clip])
+    screws, small, both = (
+        eda_cli.mar(scans[..., part], CT_AFFINE, metal_mask=masks[..., part]).disagreement
+        for part in ([0], [1], [0, 1])
+    )
+    assert 0 < small < screws / 2
+    assert both == pytest.approx(screws)
+    assert eda_cli.mar(TRUTH, CT_AFFINE).disagreement == 0
+
+
 def test_padding_is_kept_and_changes_nothing_else():
     outside = np.hypot(*np.ogrid[-127.5:128, -127.5:128]) > 126
     results = []
