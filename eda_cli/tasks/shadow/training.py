@@ -33,6 +33,8 @@ class ShadowOptions:
     dark_object_share: float = 0.15
     skin_share: float = 0.2
     views_per_photo: int = 1
+    halved: bool = False
+    """Whether a view has half the network's side, which a CPU learns from four times as fast."""
 
 
 class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
@@ -74,6 +76,7 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
         return self.options.views_per_photo
 
     def views(self, rng: Rng, examples: list[Tensor], model: Model[GainNetwork]) -> Batch:
+        examples = [_halved(rng, planes) for planes in examples] if self.options.halved else examples
         clean, given, shadow, labels, flags = mirrored(rng, examples).float().split(PLANES, 1)
         is_pair, is_maskable, is_loose, is_indoors = (flags[..., :1, :1] > 0).split(1, 1)
         dice, options = Dice(rng, len(clean), clean.device), self.options
@@ -84,7 +87,7 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
         is_needless = dice.chance(NEEDLESS_MASK_SHARE) & (options.shadow_free_share > 0)
         is_free = dice.chance(options.shadow_free_share / (1.001 - options.mask_share))
         matte = matte * (is_pair | ~torch.where(has_mask, is_needless, is_free))
-        mask = torch.where(dice.chance(ROUGH_MASK_SHARE), rough, close) * has_mask
+        mask = torch.where(dice.chance(ROUGH_MASK_SHARE), rough, close).round() * has_mask
 
         lit = exposed(dice, clean)
         lit, shaded = photographed(dice, lit, cast_shadow(dice, lit, matte, labels[:, :1].clamp(min=0), is_indoors))
@@ -111,6 +114,15 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
         return 255 * root_mean_square(restored[:, :3].clamp(0, 1) - batch["clean"][:, :3])
+
+
+def _halved(rng: Rng, planes: Tensor) -> Tensor:
+    """The whole scene shrunk, or a part of it at the scale that restoring meets."""
+    side = planes.shape[-1] // 2
+    if chance(rng, 0.55):
+        return F.avg_pool2d(planes.float(), 2)
+    top, left = rng.integers(side + 1, size=2)
+    return planes[:, top : top + side, left : left + side].float()
 
 
 def _cross_entropy(probabilities: Tensor, labels: Tensor) -> Tensor:
