@@ -74,4 +74,22 @@ class LabellingNetwork(GainNetwork):
         return torch.cat([rgb, (4 * F.interpolate(logits, scale_factor=2.0, mode="bilinear")).sigmoid()], 1)
 
 
-NETWORKS: Networks[GainNetwork] = {"gain": GainNetwork, "labelling": LabellingNetwork}
+class Judge(GainNetwork):
+    """Leaves the photo as it is, and only labels it. It is meant for a photo of half its `size`."""
+
+    labels = LabellingNetwork.labels
+
+    def __init__(self, widths: Sequence[int], depths: Sequence[int], size: int, attention_levels: int = 1) -> None:
+        Network.__init__(self)
+        self.size = size
+        self.unet = UNet(2, 6, len(self.labels), widths, depths, attention_levels, normalise_output=True)
+
+    def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
+        logs = to_log(x[:, :3])
+        brightness = logs.mean(1, keepdim=True)
+        grain = brightness - F.avg_pool2d(brightness, 3, 1, 1, count_include_pad=False)
+        logits = self.unet(torch.cat([1.5 * logs + 1.2, 4 * logs.diff(dim=1), (15 * grain).asinh()], 1), sigma)
+        return torch.cat([x[:, :3], F.interpolate(logits, scale_factor=2.0, mode="bilinear").sigmoid()], 1)
+
+
+NETWORKS: Networks[GainNetwork] = {"gain": GainNetwork, "labelling": LabellingNetwork, "judge": Judge}

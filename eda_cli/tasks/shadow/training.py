@@ -38,7 +38,7 @@ class ShadowOptions:
 
 
 class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
-    losses = ("do-no-harm", "clean")
+    losses = ("do-no-harm", "clean", "labels")
     error_unit = "levels of 255"
     options_type = ShadowOptions
     networks = NETWORKS
@@ -103,6 +103,8 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
     def loss(self, attempt: Attempt, batch: Batch, model: Model[GainNetwork]) -> Tensor:
         restored, clean = attempt.denoised[:, :3], batch["clean"][:, :3]
         error, mislabelled = restored - clean, _cross_entropy(attempt.denoised[:, 3:], batch["clean"][:, 3:])
+        if self.recipe.training.loss == "labels":
+            return mislabelled
         if self.recipe.training.loss == "clean":
             return error.square().mean() + mislabelled  # Eq. 102
         tint = smooth_absolute(F.avg_pool2d(error, 8))
@@ -113,6 +115,9 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
         return 5 * (smooth_absolute(error) + root_mean_square(error).mean()) + 2 * tint + harm + 0.25 * mislabelled
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
+        if self.recipe.training.loss == "labels":
+            labels = batch["clean"][:, 3:]
+            return 255 * root_mean_square(restored[:, 3:] - labels, (labels >= 0).float())
         return 255 * root_mean_square(restored[:, :3].clamp(0, 1) - batch["clean"][:, :3])
 
 
