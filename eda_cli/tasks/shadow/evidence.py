@@ -6,6 +6,7 @@ A missed shadow is cheap, and an erased lesion is not. Depths are log gains, and
 import cv2
 import numpy as np
 
+from eda_cli.tasks.shadow.estimate import skin_probability
 from eda_cli.tasks.shadow.gain_map import in_logs
 from eda_cli.tasks.shadow.outline import blur, labelled, signed_distance, steps_across
 
@@ -13,8 +14,8 @@ FAINT = 0.04
 """A gain below this is the network's noise."""
 DEEP, LEAST_AREA = 0.16, 0.003
 """A patch is this deep in every view, over this share of the picture."""
-DARKEST, FAIREST = 0.25, 0.78
-"""Beyond these levels skin shows little colour, so any surface without a clear one may be skin."""
+MOST_SKIN, MOST_SKIN_IF_SOFT = 0.3, 0.15
+"""The judge's probability of skin, in a patch and around it. Less is allowed where it fades in, as pigment does."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
 """On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
 
@@ -27,15 +28,16 @@ def judge_patches(small: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.
     is_patch = np.bincount(patches[least > DEEP], minlength=count) > LEAST_AREA * depth.size
     is_patch[0] = False
     is_sure, log_photo = np.zeros(count, bool), in_logs(small)
+    skin = skin_probability(small) if is_patch.any() else np.zeros_like(depth)
     for label in np.flatnonzero(is_patch):
         patch = patches == label
         core = patch & (depth > np.quantile(depth[patch & (least > DEEP)], 0.75) / 2)
         views_agree = least[core].sum() > 0.58 * depth[core].sum()
-        is_sure[label] = views_agree and _is_cast(log_photo, core, depth)
+        is_sure[label] = views_agree and _is_cast(log_photo, core, depth, skin)
     return is_sure[patches], (is_patch & ~is_sure)[patches]
 
 
-def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray) -> bool:
+def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: np.ndarray) -> bool:
     distance = signed_distance(core)
     around = (distance < -3) & (distance > -24) & (depth < DEEP)
     if not around.any():
@@ -46,19 +48,21 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray) -> bool
     evenness = np.mean(np.abs(drops - step.mean()) < 0.3 * step.mean())
     if evenness < 0.5 or brownness(step) > 0.15:
         return False
-    # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be shown to be something else.
-    flesh, pale, colourless = (np.mean(kind) for kind in skin_colours(log_photo, around))
-    if pale < 0.08 and colourless < 1 / 3:
-        return True
-    is_crisp = np.median(depth[core]) < 1.3 * step.mean()  # pigment and a dermoscope's vignette fade in
-    level = np.exp(np.median(log_photo[around].max(1)))
-    if flesh > 1 / 4 or not DARKEST < level < FAIREST or not is_crisp:
+    # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
+    is_crisp = np.median(depth[core]) < 1.3 * step.mean()
+    if max(skin[around].mean(), skin[core].mean()) > (MOST_SKIN if is_crisp else MOST_SKIN_IF_SOFT):
         return False
-    if is_rough(log_photo, around):
-        return bool(evenness > 0.6 or pale < 1 / 3)
-    is_alone = evenness > 0.85  # it meets no object that could cast it, and no second surface
-    is_deep = step.mean() > 0.9  # with no grain to show through, it may as well be dark skin or cloth
-    return bool(pale < 0.08 and not is_deep and (not is_alone or (touches_frame(core) and core.mean() > 0.1)))
+    if is_grey(log_photo):  # the judge needs colour
+        return bool(is_crisp and is_rough(log_photo, around))
+    if evenness < 0.85 or is_rough(log_photo, around):
+        return True
+    # Alone on a smooth surface, with no object to cast it and no grain to show through, it may be a mark or cloth.
+    return bool(touches_frame(core) and core.mean() > 0.1 and step.mean() < 0.9)
+
+
+def is_grey(log_photo: np.ndarray) -> bool:
+    """Whether the photo has one hue at most."""
+    return bool(np.std(log_photo[..., 0] - log_photo[..., -1]) < 0.004)
 
 
 def touches_frame(region: np.ndarray) -> bool:
@@ -85,7 +89,7 @@ def skin_colours(log_photo: np.ndarray, where: np.ndarray) -> tuple[np.ndarray, 
     colours = blur(log_photo, 1.5)[where]
     red, green, blue = (colours[:, channel] for channel in (0, colours.shape[1] // 2, -1))
     redness, yellowness = red - green, green - blue
-    is_grey_photo = np.ptp(colours, axis=1).mean() < 0.004 or np.std(log_photo[..., 0] - log_photo[..., -1]) < 0.004
+    is_grey_photo = np.ptp(colours, axis=1).mean() < 0.004 or is_grey(log_photo)
     is_sallow = (redness > -0.15) & (yellowness > 0.15) & (yellowness < 0.7)
     pale = (redness > 0.03) & (yellowness < 0.2 + 3 * redness) | is_sallow | is_grey_photo
     return pale & (redness > 0.12), pale, (redness > -0.2) & (np.abs(yellowness) < 0.3)

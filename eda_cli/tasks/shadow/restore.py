@@ -1,6 +1,5 @@
 """Shadow removal: estimate a gain on a small copy, and apply it to the photo's own pixels."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,17 +7,16 @@ import numpy as np
 
 from eda_cli.image import Photo
 from eda_cli.runtime.model import Model
-from eda_cli.tasks.shadow.estimate import MORE_VIEWS, estimate
+from eda_cli.tasks.shadow.estimate import MORE_VIEWS, disagreement_of, log_gains, small_shape
 from eda_cli.tasks.shadow.evidence import DEEP, FAINT, LEAST_AREA, judge_patches
 from eda_cli.tasks.shadow.gain_map import apply_gain, in_logs, resized
 from eda_cli.tasks.shadow.masks import fitted_outline
 from eda_cli.tasks.shadow.matching import matched
-from eda_cli.tasks.shadow.network import GainNetwork
+from eda_cli.tasks.shadow.network import ShadowNetwork
 from eda_cli.tasks.shadow.outline import blur, entering_parts, fading, outline_of, parts_under
 from eda_cli.tasks.shadow.pages import Page, as_page, evened
 from eda_cli.tasks.task import MASK, Inputs, Restored
 
-WIDEST_ASPECT = 4
 PENUMBRA = (8, 13)
 """The gain fades out between these distances from a shadow's outline, in pixels of the small copy."""
 
@@ -51,17 +49,17 @@ class _Gain(NamedTuple):
     disagreement: float
 
 
-def restore(inputs: Inputs[Photo], model: Model[GainNetwork], strength: float) -> Restored:
+def restore(inputs: Inputs[Photo], model: Model[ShadowNetwork], strength: float) -> Restored:
     """One job."""
     result = remove_shadow(inputs.before.pixels, model, inputs.mask, strength)
     return Restored(result.pixels, {MASK: result.shadow}, result.notes, disagreement=result.disagreement)
 
 
 def remove_shadow(
-    pixels: np.ndarray, model: Model[GainNetwork], mask: np.ndarray | None = None, strength: float = 1
+    pixels: np.ndarray, model: Model[ShadowNetwork], mask: np.ndarray | None = None, strength: float = 1
 ) -> ShadowRemoval:
     """`pixels` is (row, column, 1 or 3), uint8 or uint16. The mask may have any size."""
-    shape = _small_shape(pixels.shape, model.network.size, model.network.unet.stride)
+    shape = small_shape(pixels.shape, model.network.size, model.network.unet.stride)
     small = resized(pixels, shape).astype(np.float32) / np.iinfo(pixels.dtype).max
     page = as_page(pixels, in_logs(small))
     if mask is None:
@@ -77,23 +75,16 @@ def remove_shadow(
     return ShadowRemoval(apply_gain(pixels, small, log_gain, strength), shadow, notes, None, disagreement)
 
 
-def _small_shape(shape: tuple[int, ...], size: int, stride: int) -> tuple[int, int]:
-    """About size² pixels, in about the photo's proportions."""
-    stretch = math.sqrt(np.clip(shape[0] / shape[1], 1 / WIDEST_ASPECT, WIDEST_ASPECT))
-    return max(round(size * stretch / stride), 1) * stride, max(round(size / stretch / stride), 1) * stride
-
-
 def _small_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     coverage = resized(mask.astype(np.uint8) * np.uint8(255), shape)[..., 0]
     return coverage > coverage.max() // 2
 
 
-def _found_gain(small: np.ndarray, page: Page | None, model: Model[GainNetwork]) -> _Gain:
+def _found_gain(small: np.ndarray, page: Page | None, model: Model[ShadowNetwork]) -> _Gain:
     """The log gain of the sure shadows."""
-    seen = estimate(small, None, model)
-    if np.mean(seen.gains.mean(3).min(0) > DEEP) > LEAST_AREA:  # more views could only rule a patch out
-        seen = seen.joined(estimate(small, None, model, MORE_VIEWS))
-    gains = seen.gains
+    gains = log_gains(small, None, model)
+    if np.mean(gains.mean(3).min(0) > DEEP) > LEAST_AREA:  # more views could only rule a patch out
+        gains = np.concatenate([gains, log_gains(small, None, model, MORE_VIEWS)])
     sure, doubtful = judge_patches(small, gains)
     weight = (fading(sure, 1, 4) * ~doubtful)[..., None]
     gain = gains.mean(0).clip(min=0) * weight
@@ -101,29 +92,29 @@ def _found_gain(small: np.ndarray, page: Page | None, model: Model[GainNetwork])
         likely = gains.mean(0) * fading(sure | entering_parts(doubtful), 1, 4)[..., None]
         even, sheet = evened(page, likely, np.zeros_like(sure))
         if np.mean((even * sheet).mean(2) > DEEP) > LEAST_AREA:
-            return _Gain(gain + (even - gain) * sheet, (), seen.disagreement(small))
+            return _Gain(gain + (even - gain) * sheet, (), disagreement_of(small, gains))
     if sure.any():  # the network judges a shadow's depth better once it is told the outline
-        gain = (gain + estimate(small, outline_of(gain), model).gain * weight) / 2
+        gain = (gain + log_gains(small, outline_of(gain), model).mean(0).clip(min=0) * weight) / 2
         gain = matched(in_logs(small), gain, outline_of(gain)) * weight
-    return _Gain(gain, (LEFT_ALONE,) * bool(doubtful.any()), seen.disagreement(small))
+    return _Gain(gain, (LEFT_ALONE,) * bool(doubtful.any()), disagreement_of(small, gains))
 
 
-def _masked_gain(small: np.ndarray, page: Page | None, mask: np.ndarray, model: Model[GainNetwork]) -> _Gain:
+def _masked_gain(small: np.ndarray, page: Page | None, mask: np.ndarray, model: Model[ShadowNetwork]) -> _Gain:
     """The log gain of the shadow under the mask."""
 
     def find_shadow(hint: np.ndarray | None) -> np.ndarray:
-        return outline_of(estimate(small, hint, model, MORE_VIEWS[:1]).gain)
+        return outline_of(log_gains(small, hint, model, MORE_VIEWS[:1])[0])
 
     outline = fitted_outline(in_logs(small) if page is None else page.blank, mask, find_shadow)
     if page is not None:
         outline = outline | mask
     if not outline.any():
         return _Gain(np.zeros_like(small), (NO_EDGE,) * bool(mask.any()), 0)
-    seen = estimate(small, outline, model)
-    gain = seen.gain
+    gains = log_gains(small, outline, model)
+    gain = gains.mean(0).clip(min=0)
     gain = gain * fading(parts_under(blur(gain.mean(2), 1) > FAINT, outline), 1, 4)[..., None]
     reach = fading(outline, *PENUMBRA)
     if page is None:
-        return _Gain(matched(in_logs(small), gain, outline) * reach[..., None], (), seen.disagreement(small))
+        return _Gain(matched(in_logs(small), gain, outline) * reach[..., None], (), disagreement_of(small, gains))
     even, sheet = evened(page, gain, reach == 0)
-    return _Gain((gain + (even - gain) * sheet) * reach[..., None], (), seen.disagreement(small))
+    return _Gain((gain + (even - gain) * sheet) * reach[..., None], (), disagreement_of(small, gains))

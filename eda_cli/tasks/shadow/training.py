@@ -7,13 +7,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from eda_cli.errors import EdaError
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.shadow.examples import UNKNOWN, Portrait, Studio, Swatch, view_of
-from eda_cli.tasks.shadow.network import NETWORKS, GainNetwork, to_log
+from eda_cli.tasks.shadow.network import NETWORKS, ShadowNetwork, to_log
 from eda_cli.tasks.shadow.physics import Dice, cast_shadow, exposed, photographed
 from eda_cli.tasks.shadow.shapes import close_mask, rough_mask
 from eda_cli.training.draws import Rng, chance
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, root_mean_square, smooth_absolute
+from eda_cli.training.recipe import Recipe
 
 STORED_SIDE = 384
 SWATCH_SIDE = 128  # images up to this size are swatches of a surface, and are tiled
@@ -37,14 +39,19 @@ class ShadowOptions:
     """Whether a view has half the network's side, which a CPU learns from four times as fast."""
 
 
-class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
+class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
     losses = ("do-no-harm", "clean", "labels")
     error_unit = "levels of 255"
     options_type = ShadowOptions
     networks = NETWORKS
     takes_photos = True
 
-    def prepare(self, item: Item, start: Model[GainNetwork] | None) -> Item:
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        if (recipe.training.loss == "labels") != (recipe.network["kind"] == "judge"):
+            raise EdaError('the loss "labels" and the network kind "judge" belong together; give both, or neither')
+
+    def prepare(self, item: Item, start: Model[ShadowNetwork] | None) -> Item:
         if item.degraded is not None:
             mask = None if item.mask is None else _stored(item.mask[None].float())[:1]
             return replace(item, clean=_stored(item.clean), degraded=_stored(item.degraded), mask=mask)
@@ -54,7 +61,7 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
             return Swatch(item.name, item.subject, _stored(item.clean.repeat(1, 2, 2)))
         return replace(item, clean=_stored(item.clean))
 
-    def example(self, rng: Rng, items: tuple[Item, ...], model: Model[GainNetwork]) -> Tensor:
+    def example(self, rng: Rng, items: tuple[Item, ...], model: Model[ShadowNetwork]) -> Tensor:
         """The `PLANES`. Skin is drawn even among real pairs, so that fine-tuning does not unlearn it."""
         item, studio = items[rng.integers(len(items))], Studio(rng, items, model.network.size)
         kind = rng.random()
@@ -75,7 +82,7 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
     def uses(self) -> int:
         return self.options.views_per_photo
 
-    def views(self, rng: Rng, examples: list[Tensor], model: Model[GainNetwork]) -> Batch:
+    def views(self, rng: Rng, examples: list[Tensor], model: Model[ShadowNetwork]) -> Batch:
         examples = [_halved(rng, planes) for planes in examples] if self.options.halved else examples
         clean, given, shadow, labels, flags = mirrored(rng, examples).float().split(PLANES, 1)
         is_pair, is_maskable, is_loose, is_indoors = (flags[..., :1, :1] > 0).split(1, 1)
@@ -96,23 +103,23 @@ class ShadowObjective(Objective[GainNetwork, ShadowOptions]):
         return {
             "clean": torch.cat([clean, labels[:, : len(model.network.labels)]], 1),
             "degraded": model.network.first_state(degraded),
-            "condition": torch.cat([mask, has_mask.expand_as(mask).float(), degraded], 1),
+            "condition": torch.cat([mask, has_mask.expand_as(mask).float()], 1),
             "skin_marks": labels[:, 1:2].clamp(min=0) * labels[:, 2:3].clamp(min=0),
         }
 
-    def loss(self, attempt: Attempt, batch: Batch, model: Model[GainNetwork]) -> Tensor:
-        restored, clean = attempt.denoised[:, :3], batch["clean"][:, :3]
-        error, mislabelled = restored - clean, _cross_entropy(attempt.denoised[:, 3:], batch["clean"][:, 3:])
+    def loss(self, attempt: Attempt, batch: Batch, model: Model[ShadowNetwork]) -> Tensor:
         if self.recipe.training.loss == "labels":
-            return mislabelled
+            return _cross_entropy(attempt.denoised[:, 3:], batch["clean"][:, 3:])
+        restored, clean = attempt.denoised[:, :3], batch["clean"][:, :3]
+        error = restored - clean
         if self.recipe.training.loss == "clean":
-            return error.square().mean() + mislabelled  # Eq. 102
+            return error.square().mean()  # Eq. 102
         tint = smooth_absolute(F.avg_pool2d(error, 8))
         # In logs, so that a lesion's contrast counts as much on dark skin, and by lesion, so that small ones count.
         marks = batch["skin_marks"]
         drift = ((to_log(restored) - to_log(clean)).abs().mean(1, keepdim=True) * marks).sum((1, 2, 3))
         harm = (drift / (marks.sum((1, 2, 3)) + 0.02 * marks[0].numel())).mean()
-        return 5 * (smooth_absolute(error) + root_mean_square(error).mean()) + 2 * tint + harm + 0.25 * mislabelled
+        return 5 * (smooth_absolute(error) + root_mean_square(error).mean()) + 2 * tint + harm
 
     def error(self, restored: Tensor, batch: Batch) -> Tensor:
         if self.recipe.training.loss == "labels":
@@ -131,7 +138,7 @@ def _halved(rng: Rng, planes: Tensor) -> Tensor:
 
 
 def _cross_entropy(probabilities: Tensor, labels: Tensor) -> Tensor:
-    """Summed over the labels, of which there may be none."""
+    """Summed over the labels."""
     entropy = -labels * (probabilities + 1e-6).log() - (1 - labels) * (1 + 1e-6 - probabilities).log()
     return (entropy * (labels >= 0)).mean((0, 2, 3)).sum()
 

@@ -7,14 +7,14 @@ import torch
 from eda_cli.diffusion.process import Process
 from eda_cli.runtime.model import Model
 from eda_cli.tasks import TASKS
-from eda_cli.tasks.shadow.network import LabellingNetwork, shadow_condition
+from eda_cli.tasks.shadow.network import Judge
 from eda_cli.tasks.shadow.scenes import paving
 from eda_cli.tasks.shadow.shapes import rough_mask
 from eda_cli.tasks.shadow.skin import draw_skin
 from eda_cli.tasks.shadow.training import ShadowObjective
 from eda_cli.training.objective import Item
 
-MODEL = Model(LabellingNetwork([32, 32], [1, 1], 64), Process(10), 2)
+MODEL = Model(Judge([32, 32], [1, 1], 64), Process(10), 2)
 GROUND = paving(np.random.default_rng(0), (150, 150))
 
 
@@ -59,10 +59,3 @@ def test_rough_masks_are_too_small_and_too_large():
     rng, matte = np.random.default_rng(0), (torch.arange(256) < 128).float().expand(256, -1)
     widths = [rough_mask(rng, matte).sum() / 256 for _ in range(30)]
     assert min(widths) < 120 and max(widths) > 140
-
-
-def test_a_later_step_starts_from_the_earlier_estimate():
-    photo, estimate, sigma = GROUND[None, :, :64, :64] / 2, GROUND[None, :, :64, :64], torch.tensor([0.6])
-    state = MODEL.network.first_state(torch.lerp(estimate, photo, sigma))
-    untrained = MODEL.network(state, sigma, shadow_condition(photo, None))  # so it adds no gain of its own
-    assert torch.allclose(untrained[:, :3], estimate, atol=1e-4)
