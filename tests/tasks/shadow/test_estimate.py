@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+import torch
 
-from eda_cli.tasks.shadow.estimate import disagreement_of
+from eda_cli.tasks.shadow.estimate import disagreement_of, skin_probability
+from eda_cli.tasks.shadow.scenes import paving
+from eda_cli.tasks.shadow.skin import draw_skin
 
 
 def test_disagreement_is_measured_where_any_view_would_brighten():
@@ -9,3 +12,11 @@ def test_disagreement_is_measured_where_any_view_would_brighten():
     assert disagreement_of(small, gains) == 0
     gains[0, :2] = np.log(2)
     assert disagreement_of(small, gains) == pytest.approx(0.2 * 255)
+
+
+@pytest.mark.parametrize("tone", np.linspace(0, 1, 5))
+def test_the_judge_tells_skin_of_every_tone_from_paving(tone):
+    rng = np.random.default_rng(0)
+    photo = torch.cat([draw_skin(rng, (192, 160), tone), paving(rng, (192, 160))], 2)
+    skin = skin_probability(photo.permute(1, 2, 0).contiguous().numpy())
+    assert skin[:, :140].mean() > 0.5 > 2 * skin[:, 180:].mean()

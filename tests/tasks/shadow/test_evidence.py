@@ -60,3 +60,10 @@ def test_a_dark_arm_or_sleeve_before_a_plain_wall_is_no_shadow(colour):
     photo = wall.clone()
     photo[:, :, 90:160] = torch.tensor(colour)[:, None, None] / 255
     assert not judged(photo, wall)[0].any()
+
+
+@pytest.mark.parametrize("colour", [(235, 235, 238), (205, 203, 196), (120, 150, 185)])
+def test_a_shadow_that_reaches_in_over_a_plain_wall_is_sure(colour):
+    wall = torch.tensor(colour)[:, None, None] / 255 * (1 + 0.004 * normal(np.random.default_rng(0), *SHAPE))
+    matte = blurred(torch.arange(256).expand(SHAPE) < 90, 1.5)
+    assert judged(wall * (1 - matte * torch.tensor([0.45, 0.42, 0.37])[:, None, None]), wall)[0][:, :85].all()

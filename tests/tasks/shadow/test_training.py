@@ -3,16 +3,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from eda_cli.diffusion.process import Process
+from eda_cli.errors import EdaError
 from eda_cli.runtime.model import Model
 from eda_cli.tasks import TASKS
+from eda_cli.tasks.shadow.estimate import JUDGE_FOLDER
 from eda_cli.tasks.shadow.network import Judge
-from eda_cli.tasks.shadow.scenes import paving
+from eda_cli.tasks.shadow.scenes import as_pixels, paving
 from eda_cli.tasks.shadow.shapes import rough_mask
 from eda_cli.tasks.shadow.skin import draw_skin
 from eda_cli.tasks.shadow.training import ShadowObjective
 from eda_cli.training.objective import Item
+from eda_cli.training.train import train
 
 MODEL = Model(Judge([32, 32], [1, 1], 64), Process(10), 2)
 GROUND = paving(np.random.default_rng(0), (150, 150))
@@ -59,3 +63,14 @@ def test_rough_masks_are_too_small_and_too_large():
     rng, matte = np.random.default_rng(0), (torch.arange(256) < 128).float().expand(256, -1)
     widths = [rough_mask(rng, matte).sum() / 256 for _ in range(30)]
     assert min(widths) < 120 and max(widths) > 140
+
+
+def test_the_judge_learns_from_its_bundled_recipe(tmp_path):
+    for number in range(3):
+        Image.fromarray(as_pixels(paving(np.random.default_rng(number), (64, 64)))).save(tmp_path / f"{number}.png")
+    recipe = TASKS["shadow"].recipe(JUDGE_FOLDER / "recipe.toml")
+    settings = replace(recipe.training, steps=10, batch=2, validation_examples=4)
+    run = train(ShadowObjective(replace(recipe, training=settings)), tmp_path, tmp_path / "out", device="cpu")
+    assert run.validations[-1][1] < 0.95 * run.validations[0][1]
+    with pytest.raises(EdaError, match="belong together"):
+        ShadowObjective(replace(recipe, training=replace(settings, loss="clean")))
