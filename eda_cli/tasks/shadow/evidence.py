@@ -14,7 +14,7 @@ FAINT = 0.04
 """A gain below this is the network's noise."""
 DEEP, LEAST_AREA = 0.16, 0.003
 """A patch is this deep in every view, over this share of the picture."""
-MOST_SKIN, MOST_SKIN_IF_SOFT = 0.3, 0.15
+MOST_SKIN, MOST_SKIN_IF_SOFT = 0.3, 0.05
 """The judge's probability of skin, in a patch and around it. Less is allowed where it fades in, as pigment does."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
 """On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
@@ -49,12 +49,15 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: n
     if evenness < 0.5 or brownness(step) > 0.15:
         return False
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
-    is_crisp = np.median(depth[core]) < 1.3 * step.mean()
+    is_crisp, has_grain = np.median(depth[core]) < 1.3 * step.mean(), is_rough(log_photo, around)
     if max(skin[around].mean(), skin[core].mean()) > (MOST_SKIN if is_crisp else MOST_SKIN_IF_SOFT):
         return False
-    if is_grey(log_photo):  # the judge needs colour
-        return bool(is_crisp and is_rough(log_photo, around))
-    if evenness < 0.85 or is_rough(log_photo, around):
+    # The judge misses skin that has no colour, or the wrong one, so its word is never enough.
+    if is_grey(log_photo):
+        return bool(is_crisp and has_grain)
+    if has_grain or not is_crisp:
+        return has_grain
+    if evenness < 0.85:
         return True
     # Alone on a smooth surface, with no object to cast it and no grain to show through, it may be a mark or cloth.
     return bool(touches_frame(core) and core.mean() > 0.1 and step.mean() < 0.9)

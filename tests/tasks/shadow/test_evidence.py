@@ -67,3 +67,13 @@ def test_a_shadow_that_reaches_in_over_a_plain_wall_is_sure(colour):
     wall = torch.tensor(colour)[:, None, None] / 255 * (1 + 0.004 * normal(np.random.default_rng(0), *SHAPE))
     matte = blurred(torch.arange(256).expand(SHAPE) < 90, 1.5)
     assert judged(wall * (1 - matte * torch.tensor([0.45, 0.42, 0.37])[:, None, None]), wall)[0][:, :85].all()
+
+
+@pytest.mark.parametrize("colour", [(180, 200, 205), (205, 205, 200), (190, 210, 190)])
+def test_a_soft_naevus_is_safe_on_skin_with_a_wrong_white_balance(colour):
+    rng = np.random.default_rng(0)
+    skin = torch.tensor(colour)[:, None, None] / 255 * (1 + 0.01 * normal(rng, *SHAPE))
+    softness = (torch.arange(256) / 256).expand(SHAPE)
+    patch = draw_patch(rng, SHAPE, (0, 0), 0.6)
+    density = torch.lerp(blurred(patch, 2), blurred(patch, 14), softness)
+    assert not judged(skin * (-density * torch.tensor([0.8, 0.7, 0.6])[:, None, None]).exp(), skin)[0].any()
