@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-import torch
 
 from eda_cli.tasks.shadow.estimate import disagreement_of, skin_probability
+from eda_cli.tasks.shadow.evidence import MOST_SKIN
 from eda_cli.tasks.shadow.scenes import paving
 from eda_cli.tasks.shadow.skin import draw_skin
 
@@ -17,6 +17,8 @@ def test_disagreement_is_measured_where_any_view_would_brighten():
 @pytest.mark.parametrize("tone", np.linspace(0, 1, 5))
 def test_the_judge_tells_skin_of_every_tone_from_paving(tone):
     rng = np.random.default_rng(0)
-    photo = torch.cat([draw_skin(rng, (192, 160), tone), paving(rng, (192, 160))], 2)
-    skin = skin_probability(photo.permute(1, 2, 0).contiguous().numpy())
-    assert skin[:, :140].mean() > 0.5 > 2 * skin[:, 180:].mean()
+    skin, ground = (
+        skin_probability(photo.permute(1, 2, 0).contiguous().numpy()).mean()
+        for photo in (draw_skin(rng, (192, 320), tone), paving(rng, (192, 320)))
+    )
+    assert skin > MOST_SKIN > ground

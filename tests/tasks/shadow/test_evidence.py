@@ -62,7 +62,7 @@ def test_a_dark_arm_or_sleeve_before_a_plain_wall_is_no_shadow(colour):
     assert not judged(photo, wall)[0].any()
 
 
-@pytest.mark.parametrize("colour", [(235, 235, 238), (205, 203, 196), (120, 150, 185)])
+@pytest.mark.parametrize("colour", [(135, 135, 140), (110, 160, 90), (120, 150, 185)])
 def test_a_shadow_that_reaches_in_over_a_plain_wall_is_sure(colour):
     wall = torch.tensor(colour)[:, None, None] / 255 * (1 + 0.004 * normal(np.random.default_rng(0), *SHAPE))
     matte = blurred(torch.arange(256).expand(SHAPE) < 90, 1.5)
@@ -77,3 +77,11 @@ def test_a_soft_naevus_is_safe_on_skin_with_a_wrong_white_balance(colour):
     patch = draw_patch(rng, SHAPE, (0, 0), 0.6)
     density = torch.lerp(blurred(patch, 2), blurred(patch, 14), softness)
     assert not judged(skin * (-density * torch.tensor([0.8, 0.7, 0.6])[:, None, None]).exp(), skin)[0].any()
+
+
+@pytest.mark.parametrize("tone", np.linspace(0, 1, 6))
+def test_a_tattoo_on_a_limb_before_paving_is_no_shadow(tone):
+    rng = np.random.default_rng(0)
+    skin, is_limb = draw_skin(rng, SHAPE, tone), (torch.arange(256) - 128).abs() < 45
+    marked, ground = add_mark(rng, skin, draw_patch(rng, SHAPE, (0, 0), 0.25), "tattoo"), paving(rng, SHAPE)
+    assert not judged(marked.where(is_limb, ground), skin.where(is_limb, ground))[0].any()
