@@ -14,10 +14,10 @@ FAINT = 0.04
 """A gain below this is the network's noise."""
 DEEP, LEAST_AREA = 0.16, 0.003
 """A patch is this deep in every view, over this share of the picture."""
-MOST_SKIN, MOST_SKIN_IF_COLOURED_SO, MOST_SKIN_IF_SOFT = 0.3, 0.15, 0.05
-"""The judge's probability of skin: anywhere; on a surface of skin's colour; where the patch fades in, as pigment does."""
-NEAR_WHITE = 0.6
-"""Above this level in every channel, fair skin under a wrong white balance has no colour of its own."""
+MOST_SKIN, MOST_SKIN_IF_COLOURED, MOST_SKIN_IF_SOFT = 0.3, 0.1, 0.05
+"""The judge's probability of skin: anywhere; on a surface of skin's colour; where a patch fades in, as pigment does."""
+FAIR = (0.6, 0.8)
+"""Above these levels in its darkest or its brightest channel, a surface may be fair skin under a wrong white balance."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
 """On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
 
@@ -51,10 +51,10 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: n
     if evenness < 0.5 or brownness(step) > 0.15:
         return False
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
-    is_crisp, has_grain = np.median(depth[core]) < 1.3 * step.mean(), is_rough(log_photo, around)
+    is_crisp, has_grain = np.median(depth[core]) < 1.2 * step.mean(), is_rough(log_photo, around)
     is_flesh = skin_colours(log_photo, around)[0].mean() > 1 / 4
-    is_skin_coloured = is_flesh or np.exp(np.median(log_photo[around].min(1))) > NEAR_WHITE
-    most = MOST_SKIN_IF_SOFT if not is_crisp else MOST_SKIN_IF_COLOURED_SO if is_skin_coloured else MOST_SKIN
+    is_skin_coloured = is_flesh or (np.exp(np.sort(np.median(log_photo[around], 0))[[0, -1]]) > FAIR).any()
+    most = MOST_SKIN_IF_SOFT if not is_crisp else MOST_SKIN_IF_COLOURED if is_skin_coloured else MOST_SKIN
     if max(skin[around].mean(), skin[core].mean()) > most:
         return False
     # The judge can miss skin that has no colour, the wrong one, or much else around it, so its word is never enough.
@@ -65,7 +65,7 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: n
         return True
     is_lighter_than_cloth = step.mean() < 0.9
     reaches_in = touches_frame(core) and core.mean() > 0.1
-    return bool(is_crisp and not is_flesh and (not is_alone or (reaches_in and is_lighter_than_cloth)))
+    return bool(is_crisp and is_lighter_than_cloth and not is_flesh and (reaches_in or not is_alone))
 
 
 def is_grey(log_photo: np.ndarray) -> bool:
