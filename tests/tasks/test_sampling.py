@@ -60,7 +60,8 @@ def test_mar_shares_its_steps_between_the_scan_and_nmar(passes, steps):
 def test_shadow_searches_from_four_sides_and_follows_a_mask_from_two(passes, is_masked, sides):
     photo, _, shadow = shadowed_paving()
     eda_cli.shadow(photo, mask=shadow if is_masked else None, settings=Settings(steps=1))
-    assert count_sides([image for each in passes for image in each.x]) == sides
+    restoring = [each for each in passes if each.x.shape[1] == 3]  # the judge's state also holds labels
+    assert count_sides([image for each in restoring for image in each.x]) == sides
 
 
 def test_the_result_is_the_mean_estimate_of_the_later_half_of_the_steps(passes):
