@@ -16,8 +16,8 @@ DEEP, LEAST_AREA = 0.16, 0.003
 """A patch is this deep in every view, over this share of the picture."""
 MOST_SKIN, MOST_SKIN_IF_COLOURED, MOST_SKIN_IF_SOFT = 0.3, 0.1, 0.05
 """The judge's probability of skin: anywhere; on a surface of skin's colour; where a patch fades in, as pigment does."""
-FAIREST = 0.77
-"""Above this level, a surface of any colour may be fair skin under a wrong white balance."""
+FAIREST, NEAR_WHITE = 0.77, 0.6
+"""Above the first level in any channel, or the second in all three, it may be fair skin under a wrong white balance."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
 """On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
 
@@ -53,7 +53,8 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: n
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
     is_crisp, has_grain = np.median(depth[core]) < 1.2 * step.mean(), is_rough(log_photo, around)
     is_flesh = skin_colours(log_photo, around)[0].mean() > 1 / 4
-    is_skin_coloured = is_flesh or np.exp(np.median(log_photo[around].max(1))) > FAIREST
+    levels = np.exp(np.median(log_photo[around], 0))
+    is_skin_coloured = is_flesh or levels.max() > FAIREST or (levels.min() > NEAR_WHITE and not is_grey(log_photo))
     most = MOST_SKIN_IF_SOFT if not is_crisp else MOST_SKIN_IF_COLOURED if is_skin_coloured else MOST_SKIN
     if max(skin[around].mean(), skin[core].mean()) > most:
         return False
