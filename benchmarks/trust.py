@@ -56,7 +56,7 @@ def measure(name, settings, ways, files):
             maps[way] = uncertainty.spread_of(
                 correction, uncertainty.draws(task, inputs, model, settings, **WAYS[way]), inputs
             )
-    figures, flags = task.assess(inputs, restored)
+    figures, flags = task.review(inputs, restored)
     corrected = np.flatnonzero(region & (maps["change"] > 0))
     chosen = np.random.default_rng(0).choice(corrected, SAMPLES) if ways and len(corrected) else []
     case = {"rms": float(np.sqrt(np.mean(np.square(error[region])))) if region.any() else 0, "flags": flags}
@@ -95,7 +95,7 @@ def report_maps(task, cases):
     for names in [["change"], *([way] for way in ways), *([way, "change"] for way in ways)]:
         row(" and ".join(names), names, fitted(terms(fitting, names), fitting["error"]))
     if "both" in ways:
-        row("as shipped", ["both", "change"], task.calibration)
+        row("as shipped", ["both", "change"], task.calibration[:3])
 
 
 def report_flags(cases):

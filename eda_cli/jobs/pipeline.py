@@ -62,7 +62,7 @@ def compute(
             restored = restored._replace(sides=sides, recorded={**restored.recorded, "uncertainty_seed": SEED})
         if model.precision == "bfloat16" and not has_bfloat16(model.device):
             restored = restored._replace(notes=(*restored.notes, EMULATED))
-        figures, flags = job.task.assess(inputs, restored)
+        figures, flags = job.task.review(inputs, restored)
         assessed = {"figures": {name: _rounded(value) for name, value in figures.items()}, "flags": list(flags)}
         return Computed(restored, str(model.device), model.precision, torch.get_num_threads(), assessed)
 

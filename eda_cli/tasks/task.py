@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import fields
+from math import inf
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, Generic, NamedTuple, TypeVar
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 MASK = "mask"
 UNCERTAINTY = "uncertainty"
+UNCERTAIN = MappingProxyType({"uncertain": "The model's own estimates disagree."})
 AUTO = "auto"
 PAPER = Path("paper")
 NOTHING: Mapping = MappingProxyType({})
@@ -102,7 +104,7 @@ class Assessment(NamedTuple):
     figures: dict[str, float]
     """With their units in their names. The first says how much was changed."""
     flags: tuple[str, ...] = ()
-    """Reasons to look at it, as keys of `Task.flags`."""
+    """Reasons to look at it, as keys of `Task.flags` or `UNCERTAIN`."""
 
 
 class Calibration(NamedTuple):
@@ -114,6 +116,8 @@ class Calibration(NamedTuple):
     """On the size of the correction."""
     floor: float
     """Wherever anything was corrected."""
+    disagreement: float = inf
+    """Above this a result is flagged as uncertain."""
 
 
 class Trial(NamedTuple, Generic[Subject]):
@@ -149,6 +153,8 @@ class Task(ABC, Generic[Subject]):
     """The first is the API's `side_output`."""
     flags: ClassVar[Mapping[str, str]] = NOTHING
     """Each code that `assess` can give, with its meaning in a sentence."""
+    unit: ClassVar[str] = "levels"
+    """Of a correction, as it ends the name of a figure."""
     calibration: ClassVar[Calibration] = Calibration(1, 0, 0)
     effects: ClassVar[tuple[str, ...]] = ()
     """What `eda simulate --with` takes."""
@@ -242,6 +248,12 @@ class Task(ABC, Generic[Subject]):
     @abstractmethod
     def view(self, inputs: Inputs[Subject], restored: Restored) -> View:
         """What a report shows. A job that was already finished has no side outputs at hand."""
+
+    def review(self, inputs: Inputs[Subject], restored: Restored) -> Assessment:
+        """The task's own assessment, and what its model's disagreement adds."""
+        figures, flags = self.assess(inputs, restored)
+        doubts = tuple(UNCERTAIN) if restored.disagreement > self.calibration.disagreement else ()
+        return Assessment(figures | {f"disagreement_{self.unit}": restored.disagreement}, flags + doubts)
 
     def with_stated_axes(self, scan: Image) -> Image:
         """With an affine that says what the task would otherwise guess, so that it still holds in a mirror."""

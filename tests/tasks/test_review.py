@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import eda_cli
-from eda_cli.image import Image
+from eda_cli.image import Image, Photo
 from eda_cli.tasks import TASKS
 from eda_cli.tasks.bfc import review as bfc
 from eda_cli.tasks.mar import review as mar
 from eda_cli.tasks.scores import MOST_CUTS, most_changed
 from eda_cli.tasks.shadow import review as shadow
+from eda_cli.tasks.task import Inputs, Restored
 from tests.phantoms import CT_AFFINE, pelvis_with_screws, save
 
 
@@ -66,3 +67,13 @@ def test_the_slices_shown_differ_and_start_with_the_most_changed(changes):
     assert len(set(chosen)) == len(chosen) <= MOST_CUTS
     assert [changes[index] for index in chosen] == sorted((changes[index] for index in chosen), reverse=True)
     assert changes[chosen[0]] == max(changes)
+
+
+def test_a_result_is_uncertain_only_above_its_tasks_limit():
+    task, pixels = TASKS["shadow"], np.full((8, 8, 3), 100, np.uint8)
+    limit = task.calibration.disagreement
+    calm, split = (
+        task.review(Inputs(Photo(pixels)), Restored(pixels + 1, disagreement=each)) for each in (limit, limit + 1)
+    )
+    assert (calm.flags, split.flags) == ((), ("uncertain",))
+    assert split.figures["disagreement_levels"] == limit + 1

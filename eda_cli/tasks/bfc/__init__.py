@@ -64,6 +64,7 @@ class BiasTask(Task["Image"]):
         uncertainty_option("per cent"),
     )
     flags = MappingProxyType({"strong_field": "The field is very strong."})
+    unit = "pct"
     calibration = Calibration(2.8, 0, 0.3)
     effects = (*FIELD_KINDS, "labels", "lesion", "thick-slices", "single-slice", "partial-view", "no-noise")
     peer = "N4"

@@ -51,6 +51,7 @@ class MetalTask(Task["Image"]):
         uncertainty_option("HU"),
     )
     flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "The change is very large."})
+    unit = "hu"
     calibration = Calibration(2, 0.1, 5)
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
     peer = "NMAR"
