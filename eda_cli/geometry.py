@@ -60,10 +60,12 @@ def onto_grid(
 
 
 def is_invertible(affine: np.ndarray) -> bool:
+    """Whether a 4x4 affine is finite and spans three dimensions."""
     return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3)
 
 
 def spacing_of(affine: np.ndarray) -> np.ndarray:
+    """In mm, along each of the three voxel axes."""
     return np.linalg.norm(affine[:3, :3], axis=0)
 
 
@@ -73,6 +75,7 @@ def directions_of(affine: np.ndarray) -> np.ndarray:
 
 
 def is_sheared(affine: np.ndarray) -> bool:
+    """Whether the voxel axes are not at right angles."""
     directions = directions_of(affine)
     return not np.allclose(directions.T @ directions, np.eye(3), atol=1e-3)
 
@@ -87,6 +90,7 @@ def axis_codes(affine: np.ndarray) -> str:
 
 
 def describe_grid(shape: tuple[int, ...], affine: np.ndarray) -> str:
+    """Size, spacing and place, for a message."""
     size = "x".join(map(str, shape))
     spacing = "x".join(f"{step:.4g}" for step in spacing_of(affine))
     origin = ", ".join(f"{value + 0:.2f}" for value in affine[:3, 3])

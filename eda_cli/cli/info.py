@@ -83,6 +83,15 @@ def _has_record(source: "Source") -> bool:
 def _contents(source: "Source") -> dict[str, Any]:
     from eda_cli import io
 
+    record = io.find_record(source)
+    # The files' own hashes vouch for a series, also for a part or in another order, so it need not be held whole.
+    if source.is_series and not (source.is_photo or source.problem) and (not record or io.is_as_written(source)):
+        from eda_cli.io.dicom import skim
+
+        dtype, notes = skim(source)
+        return {"dtype": dtype.name, "notes": list(notes)} | (
+            {"record": record, "voxels_match": True} if record else {}
+        )
     if io.holds_photo(source):
         photo = io.read_photo(source)
         rows, columns, channels = photo.pixels.shape
@@ -93,10 +102,8 @@ def _contents(source: "Source") -> dict[str, Any]:
         decoded = image = io.read_image(source)
         contents = _geometry(image.voxels.shape, image.affine)
         contents |= {"dtype": image.voxels.dtype.name, "notes": list(image.notes)}
-    if record := io.find_record(source):
-        # The hash covers a whole series in one order. The files' own hashes also vouch for a part, or another order.
-        is_match = io.voxels_match(decoded, record) or (source.is_series and io.is_as_written(source))
-        contents |= {"record": record, "voxels_match": is_match}
+    if record:
+        contents |= {"record": record, "voxels_match": io.voxels_match(decoded, record)}
     return contents
 
 

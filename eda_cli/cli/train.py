@@ -6,7 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -58,7 +57,8 @@ def train(
     bar = progress_bar(steps) if is_first and sys.stderr.isatty() else None
 
     def report(run: "Run") -> None:
-        progress = f"step {run.step} of {steps}" + (f", loss {fmean(run.losses[-LINE_EVERY:]):.4g}" if run.step else "")
+        recent = run.losses[-LINE_EVERY:]
+        progress = f"step {run.step} of {steps}" + (f", loss {sum(recent) / len(recent):.4g}" if run.step else "")
         if bar:
             bar.update(bar.task_ids[0], completed=run.step, description=progress)
         if run.validations[-1][0] == run.step:

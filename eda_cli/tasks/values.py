@@ -46,12 +46,14 @@ def value_sample(voxels: np.ndarray) -> np.ndarray:
 
 
 def lattice(voxels: np.ndarray) -> np.ndarray:
+    """A view of about `SAMPLE_SIZE` evenly spaced voxels. Short axes stay whole."""
     long_axes = max(sum(side > 16 for side in voxels.shape), 1)
     step = max(int((voxels.size / SAMPLE_SIZE) ** (1 / long_axes)), 1)
     return voxels[tuple(slice(None, None, step if side > 16 else 1) for side in voxels.shape)]
 
 
 def describe_range(voxels: np.ndarray) -> str:
+    """Of the finite values, for a message."""
     values = voxels[np.isfinite(voxels)]
     return f"values from {values.min():g} to {values.max():g}" if values.size else "no finite values"
 

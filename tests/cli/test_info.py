@@ -1,5 +1,7 @@
 import json
+import tracemalloc
 
+import numpy as np
 import PIL.Image
 import pytest
 
@@ -100,3 +102,16 @@ def test_an_empty_folder_or_a_damaged_file_is_an_error(tmp_path):
     (tmp_path / "empty.nii").touch()
     with pytest.raises(EdaError, match="damaged"):
         info(tmp_path / "empty.nii")
+
+
+def test_never_holds_a_whole_series(tmp_path, entries):
+    voxels = np.random.default_rng(0).integers(-1000, 1000, (256, 256, 40)).astype(np.int16)
+    write_dicom_series(tmp_path / "in", voxels)
+    image = load(tmp_path / "in")
+    for folder in (tmp_path / "in", save(image, tmp_path / "out")):
+        tracemalloc.start()
+        [entry] = entries(folder)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert (entry["dtype"], entry["shape"]) == (image.voxels.dtype.name, list(image.voxels.shape))
+        assert peak < voxels.nbytes / 2

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -77,17 +77,32 @@ def stack_of(source: Source) -> Stack:
     return stack
 
 
-def _stored_slices(stack: Stack, source: Source) -> np.ndarray:
-    stored = None
+def skim(source: Source) -> tuple[np.dtype, tuple[str, ...]]:
+    """The type and the notes that `read` would give. It decodes every file, but holds one at a time."""
+    stack = stack_of(source)
+    ranges, types = [(0.0, 0.0)] * len(stack.frames), set()
+    with reading(source.path):
+        for index, pixels in _decoded_slices(stack, source):
+            ranges[index] = pixels.min(), pixels.max()
+            types.add(pixels.dtype)
+    return real_type(np.result_type(*types), [frame.scale for frame in stack.frames], ranges), _notes(stack)
+
+
+def _decoded_slices(stack: Stack, source: Source) -> Iterator[tuple[int, np.ndarray]]:
     for instance, indices in stack.by_instance.items():
         if not instance.is_grey:
             raise UnsuitableError(f"{source.path} is a colour image; give a CT or MR series")
         pixels = decode(instance)
+        yield from ((index, pixels[stack.frames[index].region]) for index in indices)
+
+
+def _stored_slices(stack: Stack, source: Source) -> np.ndarray:
+    stored = None
+    for index, pixels in _decoded_slices(stack, source):
         if stored is None:  # only now, when a decoder has confirmed the size that the header claims
             stored = np.empty((len(stack.frames), *stack.frames[0].size), pixels.dtype)
         stored = stored.astype(np.promote_types(stored.dtype, pixels.dtype), copy=False)
-        for index in indices:
-            stored[index] = pixels[stack.frames[index].region]
+        stored[index] = pixels
     assert stored is not None
     return stored
 
