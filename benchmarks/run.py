@@ -55,6 +55,19 @@ class Benchmark:
             self.compare("your scan", [*ours("bfc", scan, OUT), in_float32("bfc", scan), *self.n4_peers(scan)])
         self.compare("300 volumes of 64³", ours("bfc", self.input("series") / "input.nii.gz", OUT))
 
+    def loop(self):
+        socket = self.work / "eda.sock"
+        with subprocess.Popen([EDA, "serve", "--socket", socket, "--workers", "1"], stderr=subprocess.PIPE) as server:
+            try:
+                server.stderr.readline()  # it is ready
+                for name, title in (("epi", "64³ EPI"), ("head", "1 mm head")):
+                    scan = self.input(name) / "input.nii.gz"
+                    cold = ours("bfc", scan, OUT)[0]
+                    served = Contender("eda, with a server", ["env", f"EDA_SERVER={socket}", *cold.command])
+                    self.compare(title, [cold, served, *self.n4_peers(scan, with_ants=False)])
+            finally:
+                server.terminate()
+
     def batch(self):
         for name, title, count in (("50-heads", "50 heads, each", 50), ("500-files", "500 EPIs, each", 500)):
             folder = self.input(name)
@@ -122,7 +135,7 @@ def main():
     def absolute(text):
         return Path(text).absolute()
 
-    groups = ["bfc", "batch", "mar", "shadow", "tools"]
+    groups = ["bfc", "loop", "batch", "mar", "shadow", "tools"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", action="append", choices=groups)
     parser.add_argument("--ants", type=absolute, default=shutil.which("N4BiasFieldCorrection"), help="that program")
