@@ -19,7 +19,7 @@ from eda_cli.jobs.pipeline import Runner, compute
 from eda_cli.jobs.plan import job_for_one, plan_paths
 from eda_cli.settings import DEFAULTS, Settings, as_path
 from eda_cli.tasks import TASKS, task_named
-from eda_cli.tasks.bfc import FIELD, NO_ERROR_KNOWN
+from eda_cli.tasks.bfc import FIELD
 from eda_cli.tasks.task import AUTO, MASK, UNCERTAINTY, Inputs, Restored
 
 if TYPE_CHECKING:
@@ -51,9 +51,9 @@ def bfc(
     other = image if given is None else _as_image(given, affine)
     if other.voxels.shape[:3] != image.voxels.shape[:3]:
         raise EdaError(f"the array that gives the field must have the shape {shape[:3]}, got {other.voxels.shape}")
-    running = _running("bfc", settings, mask=mask, field_from=field_from, apply_field=apply_field)
-    if uncertainty and apply_field is not None:
-        raise EdaError(NO_ERROR_KNOWN)
+    running = _running(
+        "bfc", settings, mask=mask, field_from=field_from, apply_field=apply_field, uncertainty=uncertainty or None
+    )
     TASKS["bfc"].check_values(image, settings)
     if field_from is not None:
         sharing.check_guide(other, "field_from", settings)

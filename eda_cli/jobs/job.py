@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from eda_cli import catalog, io
 from eda_cli.io import Source
 from eda_cli.settings import Settings
-from eda_cli.tasks.task import MASK, Companion, Task
+from eda_cli.tasks.task import MASK, UNCERTAINTY, Companion, Task
 
 AnyPath = str | PathLike[str]
 Status = Literal["done", "skipped", "failed", "planned"]
@@ -30,7 +30,7 @@ class Request:
 
     def check(self, rows_give_masks: bool = False) -> None:
         """What would fail every job alike is the call's fault, and is said once."""
-        self.task.check(self.settings, self.side_inputs)
+        self.task.check(self.settings, [*self.side_inputs, *self.side_outputs.keys() & {UNCERTAINTY}])
         catalog.read_config(self.task.name, self.settings.model)
         for path in self.side_inputs.values():
             io.find_sources(path)

@@ -166,11 +166,11 @@ class Task(ABC, Generic[Subject]):
     """The most in all the jobs that a CPU computes at once."""
 
     def check(self, settings: Settings, given: Collection[str] = ()) -> None:
-        """Refuse settings, and side inputs by role, that this task cannot honour. Every entry point calls this."""
+        """Refuse settings, and side files by role, that this task cannot honour. Every entry point calls this."""
         for name in (setting.name for setting in fields(settings)):
             if name not in (*COMMON, *self.settings) and getattr(settings, name) != getattr(DEFAULTS, name):
                 raise EdaError(f"{self.name} does not take {name}; leave it out")
-        for role in set(given) - {option.role for option in self.side_inputs}:
+        for role in set(given) - {option.role for option in (*self.side_inputs, *self.side_outputs)}:
             raise EdaError(f"{self.name} does not take {role}; leave it out")
 
     def why_unsuitable(self, source: Source, settings: Settings, was_named: bool) -> str | None:

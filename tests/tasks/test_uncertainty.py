@@ -54,10 +54,12 @@ def test_a_photos_map_lies_on_its_shadow(tmp_path):
     assert error[shadow].mean() > 4 * error[~shadow].mean() > 0
 
 
-def test_a_saved_field_has_no_known_error():
+def test_a_saved_field_has_no_known_error(eda):
     scan, field, _ = biased_head()
     with pytest.raises(EdaError, match="error is not known"):
         eda_cli.bfc(scan, apply_field=field, uncertainty=True)
+    run = eda("bfc", "a.nii", "-o", "out", "--apply-field", "f.nii", "--uncertainty", "maps", "--dry-run")
+    assert (run.status, "error is not known" in run.err) == (2, True)
 
 
 def test_a_photos_map_keeps_its_fractions_in_a_tiff_and_says_when_it_is_rounded(eda, monkeypatch):

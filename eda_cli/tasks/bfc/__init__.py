@@ -41,6 +41,8 @@ FIELD_KINDS = ("basis", "smooth", "array")
 
 def check_one_way_to_the_field(given: Collection[str]) -> None:
     """A saved field is not fitted, so nothing else can have a say in it."""
+    if APPLY_FIELD in given and UNCERTAINTY in given:
+        raise EdaError(NO_ERROR_KNOWN)
     if APPLY_FIELD in given and len(given) > 1:
         raise EdaError("--apply-field fits no field, so --mask and --field-from would be ignored; leave them out")
 
