@@ -82,6 +82,8 @@ class Benchmark:
         contenders = [Contender("eda, API, warm", script("warm.py", "mar", twenty), times_itself=True, items=20)]
         exact = script("warm.py", "mar", twenty, "float32")
         contenders.append(Contender("eda, API, warm, float32", exact, times_itself=True, items=20))
+        quick = script("warm.py", "nmar", one / "input.nii.gz")
+        contenders.append(Contender("NMAR in torch, ours", quick, times_itself=True))
         self.compare("512² with metal, a slice", contenders + sinogram_peers(one, times_itself=True))
         contenders = ours("mar", one / "input.nii.gz", OUT)[:1] + sinogram_peers(one, times_itself=False)
         self.compare("one slice, whole process", contenders, "mar", one / "truth.nii.gz")

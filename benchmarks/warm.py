@@ -15,6 +15,8 @@ from PIL import Image
 import eda_cli
 from eda_cli.catalog import BUNDLED
 from eda_cli.tasks import TASKS
+from eda_cli.tasks.mar.detection import METAL_HU
+from eda_cli.tasks.mar.nmar import Trace, nmar
 from eda_cli.tasks.mar.physics.cases import metal_case
 from eda_cli.training.train import train
 
@@ -43,6 +45,9 @@ def call_for(what, path, precision="auto"):
     voxels = np.asarray(scan.dataobj)
     if what in ("bfc", "mar"):
         return lambda: getattr(eda_cli, what)(voxels, scan.affine, settings=eda_cli.Settings(precision=precision))
+    if what == "nmar":
+        hu, metal = (torch.from_numpy(each.T.copy()) for each in (voxels.astype(np.float32), voxels >= METAL_HU))
+        return lambda: nmar(hu, Trace(metal))
     if what == "metal-pair":
         return lambda: metal_case(np.random.default_rng(0), torch.from_numpy(voxels.T).float(), 0.75, 1, ["fan"])
     from skimage.transform import iradon, radon

@@ -57,7 +57,12 @@ def _run_jobs(
     elif len(jobs) == 1 and not runner.previewer and runner.has_finished(jobs[0]):
         yield runner.finished(jobs[0])  # without torch, whose import is most of what resuming under xargs would cost
     else:
-        yield from _run_locally(jobs, runner, progress)
+        from eda_cli.runtime.device import choose_devices
+
+        devices = choose_devices(runner.settings.device)
+        spare = sum(SPARE_JOBS[device.type] for device in devices)
+        for group, shares in _rounds(jobs, runner, devices):
+            yield from _run_locally(group, shares, spare, runner, progress)
 
 
 def _check_weights(task: Task, settings: Settings) -> None:
@@ -65,13 +70,12 @@ def _check_weights(task: Task, settings: Settings) -> None:
     catalog.read_weights(catalog.read_config(task.name, settings.model), settings.model)
 
 
-def _run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Generator[Outcome, None, None]:
+def _run_locally(
+    jobs: list[Job], shares: list[Settings], spare: int, runner: Runner, progress: JobProgress
+) -> Generator[Outcome, None, None]:
     """Threads read and write while others compute. If the caller stops early, only writing is completed."""
-    from eda_cli.runtime.device import choose_devices
     from eda_cli.runtime.threads import using_threads
 
-    devices = choose_devices(runner.settings.device)
-    shares = _shares([job for job in jobs if runner.overwrite or not has_record(job)], runner.settings, devices)
     idle: queue.SimpleQueue[tuple[Settings, ThreadPoolExecutor]] = queue.SimpleQueue()
     stopping = threading.Event()
 
@@ -94,24 +98,33 @@ def _run_locally(jobs: list[Job], runner: Runner, progress: JobProgress) -> Gene
         threads[0].submit(_load_model, jobs[0].task, shares[0]).result()
         for share in zip(shares, threads, strict=True):
             idle.put(share)
-        lanes = ThreadPoolExecutor(len(shares) + sum(SPARE_JOBS[device.type] for device in devices))
+        lanes = ThreadPoolExecutor(len(shares) + spare)
         stack.callback(lanes.shutdown, cancel_futures=True)
         stack.callback(stopping.set)
         for future in as_completed([lanes.submit(runner.attempt, job, compute_on_idle_share) for job in jobs]):
             yield future.result()
 
 
-def _shares(jobs: list[Job], settings: Settings, devices: list["torch.device"]) -> list[Settings]:
-    """The settings of each job that computes at a time: one for each GPU, or several that share the CPU."""
+def _rounds(
+    jobs: list[Job], runner: Runner, devices: list["torch.device"]
+) -> Iterator[tuple[list[Job], list[Settings]]]:
+    """Groups of jobs, with the settings of each that computes at a time: one for each GPU, or several on the CPU.
+
+    Jobs too large for all the CPU's workers come last, so that they do not slow the others.
+    """
     import torch
 
     from eda_cli.runtime.threads import workers_for
 
-    threads = settings.threads or torch.get_num_threads()
-    workers = workers_for(len(jobs), threads) if devices[0].type == "cpu" else 1
-    if workers > 1:
-        workers = workers_for(len(jobs), threads, jobs[0].task.shared_voxels // max(map(_voxel_count, jobs)))
-    return [replace(settings, device=str(device), threads=threads // workers) for device in devices] * workers
+    threads, room = runner.settings.threads or torch.get_num_threads(), jobs[0].task.shared_voxels
+    to_compute = [runner.overwrite or not has_record(job) for job in jobs]
+    most = workers_for(sum(to_compute), threads) if devices[0].type == "cpu" else 1
+    sizes = [_voxel_count(job) if most > 1 and computes else 0 for job, computes in zip(jobs, to_compute, strict=True)]
+    for is_large in (False, True):
+        if group := {index: size for index, size in enumerate(sizes) if (size * most > room) == is_large}:
+            workers = workers_for(sum(map(bool, group.values())), threads, room // max(1, *group.values()))
+            shares = [replace(runner.settings, device=str(device), threads=threads // workers) for device in devices]
+            yield [jobs[index] for index in group], shares * workers
 
 
 def _voxel_count(job: Job) -> int:

@@ -196,6 +196,13 @@ def test_jobs_share_the_cpu_if_they_fit_in_memory_and_keep_their_results(tmp_pat
     assert io.existing_record(tmp_path / "out/added.nii")["threads"] == 2
 
 
+def test_a_large_scan_runs_alone_and_the_others_still_share(tmp_path, monkeypatch):
+    monkeypatch.setattr(TASKS["bfc"], "shared_voxels", 2 * SCAN.size)
+    inputs = [save(tmp_path / f"{number}.nii", SCAN if number else SCAN.repeat(2, 0)) for number in range(5)]
+    eda_cli.restore_many("bfc", inputs, tmp_path / "out", settings=eda_cli.Settings(steps=1, threads=2, device="cpu"))
+    assert [io.existing_record(tmp_path / "out" / path.name)["threads"] for path in inputs] == [2, 1, 1, 1, 1]
+
+
 def test_a_series_stays_put_when_its_study_gains_or_loses_one(eda):
     call = ("bfc", "study", "-o", "out", "--json", *QUICK)
     builders.write_dicom_series(Path("study/a"), STORED, "MR", SeriesNumber=2)
