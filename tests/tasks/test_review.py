@@ -69,9 +69,10 @@ def test_the_slices_shown_differ_and_start_with_the_most_changed(changes):
     assert changes[chosen[0]] == max(changes)
 
 
-def test_a_result_is_uncertain_only_above_its_tasks_limit():
+def test_a_result_is_uncertain_only_above_its_tasks_limit(monkeypatch):
     task, pixels = TASKS["shadow"], np.full((8, 8, 3), 100, np.uint8)
-    limit = task.calibration.disagreement
+    limit = 5
+    monkeypatch.setattr(task, "calibration", task.calibration._replace(disagreement=limit))
     calm, split = (
         task.review(Inputs(Photo(pixels)), Restored(pixels + 1, disagreement=each)) for each in (limit, limit + 1)
     )
