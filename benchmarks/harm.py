@@ -42,9 +42,8 @@ def check_scan(image, settings):
         sites = is_soft & (distance >= near) & (distance < beyond)
         chosen = rng.choice(slices, RUNS)
         if kept := [share for z in chosen for share in lesions_kept(rng, image, result, z, sites[..., z], settings)]:
-            zones.append(
-                f"from {near} mm {len(kept)} lesions keep {min(kept):.0%} at worst, {np.mean(kept):.0%} in the mean"
-            )
+            span = f"{min(kept):.0%} to {max(kept):.0%}"
+            zones.append(f"from {near} mm {len(kept)} lesions keep {span}, {np.mean(kept):.0%} in the mean")
     return f"{slices.size} slices", *shifts, *zones
 
 

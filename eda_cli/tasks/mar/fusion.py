@@ -17,16 +17,22 @@ from eda_cli.tasks.mar.slices import SATURATED_HU
 
 CELL_MM, MOST_CELLS = 1.6, 320  # the network removes finer streaks, so a coarse grid will do
 SOFT_HU = 200
-LOST_SHARES = (0.4, 0.25)  # of a pixel's rays: NMAR is trusted not at all, and fully
-STREAK_RATIOS = (1.0, 1.3)  # the same for the contrast along those rays, over that along the others
-NMAR_WEIGHTS = (0.25, 0.5)
+LOST_SHARES = (0.45, 0.25)  # of a pixel's rays: NMAR is trusted not at all, and fully
+STREAK_RATIOS = (0.9, 1.3)  # the same for the contrast along those rays, over that along the others
+STREAK_MM = 40  # a blur wide enough that one lesion hardly changes that ratio
+NMAR_WEIGHT = 1 / 3
+DENSE_HU = (2000, 1000)  # NMAR dims what is dense in both estimates, so it counts not at all, and fully
 
 GLARE_MM = 3.0  # a blur of the metal, whose reach the clean rays say little about
 LESION_MM = 8.0  # a blur that keeps shading, and leaves out a lesion
 CLIPPING_HU = 100  # what clean rays miss beyond this is no lesion, but a streak that the scale cut off
 LEAST_CLEAN_SHARE = 0.4
 
-PASSES, SMOOTHING_STEPS = 6, 6
+DETAIL_MM = (1.5, 6.0)  # blurs whose difference is detail of a lesion's size
+HARD_HU = (150, 300)  # from soft tissue to bone or air
+FADED_SHARE = 0.6  # of such detail in the trace, which is removed with the streaks
+
+PASSES, SMOOTHING_STEPS, OVERSHOOT = 8, 8, 1.5  # overshooting saves a third of the passes
 SMOOTHING_HU, EDGE_HU = 20, 150
 
 
@@ -39,6 +45,8 @@ class Coarse:
         self.mm = self.factor * pixel_mm
         self.trace = Trace(self.down(metal.float()), margin=0)
         self.lost = self.trace.share()
+        is_far = self.blur(self.trace.metal.float(), GLARE_MM) < 1e-3
+        self.beyond_glare = self.blur(is_far.float(), GLARE_MM)
 
     def down(self, planes: Tensor) -> Tensor:
         return F.avg_pool2d(planes, self.factor, ceil_mode=True)
@@ -55,10 +63,11 @@ def fuse(hu: Tensor, trace: Trace, direct: Tensor, after_nmar: Tensor, pixel_mm:
     """The restored slices, from the network's estimates on `hu` itself and on NMAR's result."""
     grid = Coarse(trace.metal, pixel_mm)
     trust = ramp(grid.lost, *LOST_SHARES) * ramp(_streak_ratio(grid.down(direct), grid), *STREAK_RATIOS)
-    least, most = NMAR_WEIGHTS
-    mixed = direct.lerp(after_nmar, grid.up(least + (most - least) * trust))
+    mixed = direct.lerp(after_nmar, NMAR_WEIGHT * ramp(direct.minimum(after_nmar), *DENSE_HU))
     erased = _erased_anatomy((hu.clamp(max=SATURATED_HU) - mixed).masked_fill(trace.metal, 0), trace, grid)
-    return mixed + grid.up(erased - trust * _remaining_streaks(grid.down(mixed) + erased, grid))
+    coarse = grid.down(mixed)
+    change = erased - trust * _remaining_streaks(coarse + erased, grid)
+    return mixed + grid.up(change + _faded_contrast(coarse + change, grid))
 
 
 def _streak_ratio(hu: Tensor, grid: Coarse) -> Tensor:
@@ -67,7 +76,7 @@ def _streak_ratio(hu: Tensor, grid: Coarse) -> Tensor:
     tissue = hu.clamp(-150, 150)
     detail = (grid.blur(tissue, 1.2) - grid.blur(tissue, 6)).clamp(-25, 25) * is_soft
     in_trace = grid.trace.reconstruct(projected(detail) * grid.trace.rays)
-    seen, expected = grid.blur(torch.cat([in_trace, grid.lost * detail], 1) * detail, 25).split(1, 1)
+    seen, expected = grid.blur(torch.cat([in_trace, grid.lost * detail], 1) * detail, STREAK_MM).split(1, 1)
     return seen / (expected + 1e-3)
 
 
@@ -75,9 +84,21 @@ def _erased_anatomy(removed: Tensor, trace: Trace, grid: Coarse) -> Tensor:
     """What rays that miss the metal see of the `removed` HU. They were measured well, so it was no artifact."""
     seen = grid.down(trace.reconstruct(trace.bridged(projected(removed)), softness=6))
     whole = (seen - grid.blur(seen, LESION_MM)) / (1 - grid.lost).clamp(min=LEAST_CLEAN_SHARE)
-    is_far = grid.blur(grid.trace.metal.float(), GLARE_MM) < 1e-3
-    whole = whole * grid.blur(is_far.float(), GLARE_MM)
+    whole = whole * grid.beyond_glare
     return whole / (1 + grid.blur(whole.square(), LESION_MM) / CLIPPING_HU**2)
+
+
+def _faded_contrast(hu: Tensor, grid: Coarse) -> Tensor:
+    """The HU that give small things in soft tissue their contrast back, as far as they are round.
+
+    What only the trace showed of them is gone, so the other rays stand in for it. Streaks are not in those rays.
+    """
+    soft = (1 - ramp(hu.abs(), *HARD_HU)) * ~grid.trace.metal
+    sums = (grid.blur(torch.cat([hu * soft, soft], 1), mm).split(1, 1) for mm in DETAIL_MM)
+    fine, broad = (total / (weight + 1e-3) for total, weight in sums)
+    detail, lost = (fine - broad) * soft, grid.lost.clamp(max=0.5)
+    seen = (detail - grid.trace.through_metal(detail)) * soft * grid.beyond_glare
+    return FADED_SHARE * lost / (1 - lost) * seen
 
 
 def _remaining_streaks(hu: Tensor, grid: Coarse) -> Tensor:
@@ -91,5 +112,5 @@ def _remaining_streaks(hu: Tensor, grid: Coarse) -> Tensor:
         for _ in range(SMOOTHING_STEPS):
             flow = flow + 0.24 * gradient(result + divergence(flow))
             flow = flow / (torch.hypot(*flow.split(1, 1)) / limit).clamp(min=1)
-        result = result + grid.trace.through_metal(divergence(flow), softness=2)
+        result = result + OVERSHOOT * grid.trace.through_metal(divergence(flow), softness=2)
     return hu - result

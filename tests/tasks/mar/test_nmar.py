@@ -81,3 +81,20 @@ def test_a_lesion_that_the_network_erases_gets_half_its_contrast_back(pixel_mm):
     trace, lesion, _, streaks = disc_scene(pixel_mm)
     water = torch.zeros_like(streaks)
     assert fuse(30 * lesion + streaks, trace, water, water, pixel_mm)[lesion].mean() > 30 / 2
+
+
+@pytest.mark.parametrize("pixel_mm", [0.2, 0.7, 1.4])
+def test_a_lesion_that_only_the_clean_rays_still_show_regains_contrast(pixel_mm):
+    trace, *_ = disc_scene(pixel_mm)
+    y, x = (torch.arange(side) * pixel_mm - 55 for side in trace.shape)
+    lesion = (torch.hypot(y[:, None] - 26, x) < 5)[None, None]
+    faded = interpolated(30.0 * lesion, trace, 0)
+    lost, still_lost = (30 - hu[lesion].mean() for hu in (faded, fuse(30.0 * lesion, trace, faded, faded, pixel_mm)))
+    assert 0 < still_lost < 0.75 * lost
+
+
+@pytest.mark.parametrize("level", [-1000, 1000])
+def test_bone_and_air_beside_the_metal_get_no_halo(level):
+    trace, lesion, *_ = disc_scene(1.0)
+    scene = 40.0 + (level - 40) * lesion
+    assert (fuse(scene, trace, scene, scene, 1.0) - scene)[~grown(lesion, 2) & ~trace.metal].abs().max() < 10
