@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import nibabel as nib
@@ -97,3 +98,15 @@ def test_a_second_pass_replaces_the_embedded_record(tmp_path, suffix):
     first = save(load(write_nifti(tmp_path / "in.nii", ramp())), tmp_path / f"first{suffix}")
     second = save(load(first), tmp_path / f"second{suffix}")
     assert second.read_bytes().count(b"eda-provenance") == 1
+
+
+def test_a_shadow_record_names_the_judge_and_no_batch_resumes_across_judges(eda, monkeypatch):
+    Image.fromarray(phantoms.shadowed_paving()[0]).save("in.png")
+    assert eda("shadow", "in.png", "-o", "out.png").status == 0
+    judge = catalog.read_config("shadow", catalog.BUNDLED / "shadow/judge")
+    assert io.existing_record(Path("out.png"))["model"]["judge"] == {"name": judge.name, "sha256": judge.sha256}
+    assert eda("shadow", "in.png", "-o", "out.png").status == 0
+
+    monkeypatch.setattr(catalog, "BUNDLED", Path(shutil.copytree(catalog.BUNDLED / "shadow", "upgraded/shadow")).parent)
+    Path("upgraded/shadow/judge/config.json").write_text(replace(judge, sha256="0" * 64).to_json())
+    assert "made with a different model" in eda("shadow", "in.png", "-o", "out.png").err

@@ -207,6 +207,8 @@ def _identity_of(job: Job, settings: Settings) -> Record:
     if job.source.doubt and not settings.force:
         raise EdaError(f"{job.source.doubt}; copy the whole series again; {FORCE}")
     config = catalog.read_config(job.task.name, settings.model)
+    bundled = catalog.model_folder(job.task.name, None)
+    side_models = {name: catalog.read_config(job.task.name, bundled / name) for name in job.task.side_models}
     chosen = {name: getattr(settings, name) for name in ("precision", *job.task.settings) if name != "roi"}
     companion, mask = job.companion, job.side_inputs.get(MASK)
     structures = io.structures_at(mask, job.roi or settings.roi)
@@ -214,13 +216,17 @@ def _identity_of(job: Job, settings: Settings) -> Record:
         chosen["roi"] = structures.chosen  # by number, since a name may hold patient data
     return {
         "task": job.task.name,
-        "model": {"name": config.name, "sha256": config.sha256},
+        "model": _named(config) | {name: _named(side) for name, side in side_models.items()},
         "settings": {"steps": settings.steps or config.steps}
         | {name: list(value) if isinstance(value, tuple) else value for name, value in chosen.items()}
         | ({f"{companion.role}_sha256": io.hash_files(companion.source.files)} if companion else {}),
         "input_sha256": io.hash_files(job.source.files),
         "mask_sha256": mask and io.hash_files([structures.path] if structures else files_at(mask)),
     }
+
+
+def _named(model: catalog.ModelConfig) -> Record:
+    return {"name": model.name, "sha256": model.sha256}
 
 
 def _missing_outputs(job: Job, settings: Settings, identity: Record, overwrite: bool) -> dict[str, Path]:

@@ -156,6 +156,8 @@ class Task(ABC, Generic[Subject]):
     unit: ClassVar[str] = "levels"
     """Of a correction, as it ends the name of a figure."""
     calibration: ClassVar[Calibration] = Calibration(1, 0, 0)
+    side_models: ClassVar[tuple[str, ...]] = ()
+    """Folders within the bundled model's, whose models have a say in the results of every `--model`."""
     effects: ClassVar[tuple[str, ...]] = ()
     """What `eda simulate --with` takes."""
     peer: ClassVar[str | None] = None

@@ -46,6 +46,7 @@ class ShadowTask(Task["Photo"]):
     )
     flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "Most of the photo was brightened."})
     calibration = Calibration(2, 0.05, 2)
+    side_models = ("judge",)
     effects = ("document", "dark-object")
 
     def networks(self) -> Networks:
