@@ -35,9 +35,9 @@ def draw_text(rng: Rng, shape: tuple[int, int], line: float) -> Tensor:
     return (F.interpolate(cut, size=shape, mode="bilinear", antialias=True)[0, 0] * rng.uniform(1, 1.8)).clamp(0, 1)
 
 
-def draw_document(rng: Rng, size: int, picture: Callable[[], Tensor] | None = None) -> tuple[Tensor, Tensor]:
-    """A printed page as (3, size, size) from 0 to 1, and where it has paper rather than a figure or a tint."""
-    page, paper = torch.ones(3, size, size), torch.ones(size, size)
+def draw_document(rng: Rng, size: int, picture: Callable[[], Tensor] | None = None) -> Tensor:
+    """A printed page as (3, size, size) from 0 to 1."""
+    page = torch.ones(3, size, size)
     line, margin = max(size * log_uniform(rng, 0.011, 0.05), 2), int(size * rng.uniform(0.03, 0.12))
     ink = torch.from_numpy(rng.uniform(0.6, 0.95) * (1 - 0.7 * chance(rng, 0.15) * rng.random((3, 1, 1)))).float()
     borders = np.linspace(margin, size - margin, rng.choice([2, 3, 3, 4])).astype(int)
@@ -50,7 +50,7 @@ def draw_document(rng: Rng, size: int, picture: Callable[[], Tensor] | None = No
                 ["text", "heading", "figures", "tint", "table", "gap"], p=[0.55, 0.05, 0.2, 0.06, 0.07, 0.07]
             )
             if kind == "figures":
-                page[block], paper[block] = _figures(rng, shape, picture)
+                page[block] = _figures(rng, shape, picture)
             elif kind != "gap":
                 text = draw_text(rng, shape, line * (rng.uniform(1.5, 4) if kind == "heading" else 1))
                 if kind == "table":
@@ -61,14 +61,13 @@ def draw_document(rng: Rng, size: int, picture: Callable[[], Tensor] | None = No
                     page[block] *= torch.from_numpy(
                         rng.uniform(0.7, 1) - rng.random() * rng.uniform(0, 0.45, (3, 1, 1))
                     )
-                    paper[block] = 0
             top = bottom + int(line * rng.uniform(0, 2))
     white = torch.from_numpy(rng.uniform(0.62, 0.95) * (1 + rng.normal(0.025, 0.03) * np.array([1, 0, -1.3]))).float()
-    return (white[:, None, None] * (page + rng.uniform(0, 0.12) * (1 - page))).clamp(0, 1), paper
+    return (white[:, None, None] * (page + rng.uniform(0, 0.12) * (1 - page))).clamp(0, 1)
 
 
-def _figures(rng: Rng, shape: tuple[int, int], picture: Callable[[], Tensor] | None) -> tuple[Tensor, Tensor]:
-    """A grid of panels on white, and the paper between them."""
+def _figures(rng: Rng, shape: tuple[int, int], picture: Callable[[], Tensor] | None) -> Tensor:
+    """A grid of panels on white."""
     if picture is None or chance(rng, 0.2):
         content = (rng.uniform(0.1, 0.7) + 0.2 * rng.random() * clouds(rng, 9, shape)).expand(3, -1, -1).clamp(0, 1)
     else:
@@ -79,7 +78,7 @@ def _figures(rng: Rng, shape: tuple[int, int], picture: Callable[[], Tensor] | N
     panels = ((y * rng.integers(1, 4)) % 1 > gap) & ((x * rng.integers(1, 6)) % 1 > gap)
     if chance(rng, 0.25):  # cut-outs and diagrams
         panels &= clouds(rng, int(rng.integers(6, 20)), shape) > 0.3
-    return torch.where(panels, content, 1), (~panels).float()
+    return torch.where(panels, content, 1)
 
 
 def page_matte(rng: Rng, shape: tuple[int, int]) -> Tensor:

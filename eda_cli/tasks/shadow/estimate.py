@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -46,13 +47,21 @@ def disagreement_of(small: np.ndarray, gains: np.ndarray) -> float:
     return float(255 * np.sqrt(2 * results.var(0, ddof=1).mean())) if area.any() else 0
 
 
+class Verdict(NamedTuple):
+    """The judge's probabilities, as (row, column)."""
+
+    shadow: np.ndarray
+    skin: np.ndarray
+    mark: np.ndarray
+
+
 @using_threads(1)
-def skin_probability(small: np.ndarray) -> np.ndarray:
-    """(row, column). It is always the bundled judge's, so that no choice of model can put a lesion at risk."""
+def verdict_on(small: np.ndarray) -> Verdict:
+    """It is always the bundled judge's, so that no choice of model can put a lesion at risk."""
     judge = _judge()
-    half = resized(small, small_shape(small.shape, judge.network.size // 2, judge.network.unet.stride))
-    skin = _answers(half, None, judge, VIEWS)[1][:, 3 + judge.network.labels.index("skin")]
-    return resized(skin.mean(0).numpy(), small.shape)[..., 0]
+    copy = resized(small, small_shape(small.shape, judge.network.size, judge.network.stride))
+    labels = _answers(copy, None, judge, VIEWS)[1][:, 3:].mean(0)
+    return Verdict(*(resized(plane.numpy(), small.shape)[..., 0] for plane in labels))
 
 
 @functools.cache

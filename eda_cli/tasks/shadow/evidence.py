@@ -6,18 +6,20 @@ A missed shadow is cheap, and an erased lesion is not. Depths are log gains, and
 import cv2
 import numpy as np
 
-from eda_cli.tasks.shadow.estimate import skin_probability
+from eda_cli.tasks.shadow.estimate import Verdict, verdict_on
 from eda_cli.tasks.shadow.gain_map import in_logs
-from eda_cli.tasks.shadow.outline import blur, labelled, signed_distance, steps_across
+from eda_cli.tasks.shadow.outline import blur, distance_to, labelled, signed_distance, slopes, steps_across
 
 FAINT = 0.04
 """A gain below this is the network's noise."""
 DEEP, LEAST_AREA = 0.16, 0.003
 """A patch is this deep in every view, over this share of the picture."""
-MOST_SKIN, MOST_SKIN_IF_COLOURED, MOST_SKIN_IF_SOFT = 0.3, 0.1, 0.05
-"""The judge's probability of skin: anywhere; on a surface of skin's colour; where a patch fades in, as pigment does."""
-FAIREST, NEAR_WHITE = 0.77, 0.6
-"""Above the first level in any channel, or the second in all three, it may be fair skin under a wrong white balance."""
+MOST_SKIN, MOST_SKIN_IF_REACHING_IN = 0.3, 0.65
+"""The judge's probability of skin, in a patch or in a fifth of what surrounds it."""
+MOST_MARK = 0.15
+"""By how much the judge may find a lesion or an object likelier than a shadow."""
+NEAR_WHITE = 0.6
+"""Above this level in all channels, a surface may be fair skin under a wrong white balance."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
 """On a surface that is rougher than skin, a typical pixel differs from its neighbours by this share, and this much."""
 
@@ -30,19 +32,21 @@ def judge_patches(small: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.
     is_patch = np.bincount(patches[least > DEEP], minlength=count) > LEAST_AREA * depth.size
     is_patch[0] = False
     is_sure, log_photo = np.zeros(count, bool), in_logs(small)
-    skin = skin_probability(small) if is_patch.any() else np.zeros_like(depth)
+    if not is_patch.any():
+        return is_sure[patches], is_patch[patches]
+    verdict = verdict_on(small)
     for label in np.flatnonzero(is_patch):
         patch = patches == label
         core = patch & (depth > np.quantile(depth[patch & (least > DEEP)], 0.75) / 2)
         views_agree = least[core].sum() > 0.58 * depth[core].sum()
-        is_sure[label] = views_agree and _is_cast(log_photo, core, depth, skin)
+        is_sure[label] = views_agree and _is_cast(log_photo, core, depth, verdict)
     return is_sure[patches], (is_patch & ~is_sure)[patches]
 
 
-def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: np.ndarray) -> bool:
+def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, verdict: Verdict) -> bool:
     distance = signed_distance(core)
     around = (distance < -3) & (distance > -24) & (depth < DEEP)
-    if not around.any():
+    if not around.any() or _frame(core).mean() > 0.7:  # a dark backdrop, or a vignette
         return False
     steps = steps_across(log_photo, distance)
     step, drops = np.median(steps, 0), steps.mean(1)
@@ -51,22 +55,29 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, skin: n
     if evenness < 0.5 or brownness(step) > 0.15:
         return False
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
+    skin = max(np.quantile(verdict.skin[around], 0.8), verdict.skin[core].mean())
+    reaches_in = touches_frame(core) and core.mean() > 0.1  # as few marks do
+    if skin > (MOST_SKIN_IF_REACHING_IN if reaches_in else MOST_SKIN):
+        return False
+    if (verdict.mark - verdict.shadow)[core].mean() > MOST_MARK:
+        return False
+    # The judge is not enough where it has little to go by: without colour, or where skin looks like a painted wall.
     is_crisp, has_grain = np.median(depth[core]) < 1.2 * step.mean(), is_rough(log_photo, around)
-    is_flesh = skin_colours(log_photo, around)[0].mean() > 1 / 4
-    levels = np.exp(np.median(log_photo[around], 0))
-    is_skin_coloured = is_flesh or levels.max() > FAIREST or (levels.min() > NEAR_WHITE and not is_grey(log_photo))
-    most = MOST_SKIN_IF_SOFT if not is_crisp else MOST_SKIN_IF_COLOURED if is_skin_coloured else MOST_SKIN
-    if max(skin[around].mean(), skin[core].mean()) > most:
-        return False
-    # The judge can miss skin that has no colour, the wrong one, or much else around it, so its word is never enough.
-    is_alone = evenness > 0.85  # it meets no object that could cast it, and no second surface
-    if (is_alone and is_skin_coloured) or (is_grey(log_photo) and not (is_crisp and has_grain)):
-        return False
-    if has_grain:
+    if is_grey(log_photo):
+        return bool(is_crisp and has_grain)
+    is_isolated = evenness > 0.95 and not touches_frame(core)  # it meets nothing that could cast it
+    if has_grain or not (is_isolated or _is_bare(log_photo, distance_to(depth > FAINT) > 4)):
         return True
+    is_pale = np.exp(np.median(log_photo[around], 0)).min() > NEAR_WHITE
+    is_flesh = skin_colours(log_photo, around)[0].mean() > 1 / 4
     is_lighter_than_cloth = step.mean() < 0.9
-    reaches_in = touches_frame(core) and core.mean() > 0.1
-    return bool(is_crisp and is_lighter_than_cloth and not is_flesh and (reaches_in or not is_alone))
+    return bool(is_crisp and is_lighter_than_cloth and reaches_in and not is_pale and not is_flesh)
+
+
+def _is_bare(log_photo: np.ndarray, where: np.ndarray) -> bool:
+    """Whether the chosen pixels show hardly any edge: no object, no joint and no second surface."""
+    is_edge = np.hypot(*slopes(blur(log_photo.mean(2), 1))) > 0.03
+    return bool(is_edge[where].sum() <= 0.01 * where.sum())
 
 
 def is_grey(log_photo: np.ndarray) -> bool:
@@ -76,7 +87,11 @@ def is_grey(log_photo: np.ndarray) -> bool:
 
 def touches_frame(region: np.ndarray) -> bool:
     """Whether a boolean region runs out of the picture, as the shadow of something outside it mostly does."""
-    return bool(region[[0, -1]].any() or region[:, [0, -1]].any())
+    return bool(_frame(region).any())
+
+
+def _frame(plane: np.ndarray) -> np.ndarray:
+    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
 
 
 def brownness(step: np.ndarray) -> float:

@@ -8,11 +8,12 @@ from torch import Tensor
 from eda_cli.tasks.shadow import scenes, skin
 from eda_cli.tasks.shadow.documents import draw_document, page_matte
 from eda_cli.tasks.shadow.shapes import draw_matte
-from eda_cli.training.draws import Rng, blurred, chance, clouds, coordinates, random_view
+from eda_cli.training.draws import Rng, blurred, chance, clouds, coordinates, normal, random_view
 from eda_cli.training.objective import Item
 
 UNKNOWN = -1.0
 """A label that teaches nothing."""
+PALE = 0.62  # in every channel
 
 
 class Swatch(Item):
@@ -31,7 +32,6 @@ class Scene:
     matte: Tensor
     skin: Tensor
     mark: Tensor
-    paper: Tensor
     has_loose_shadow: bool = True
     """Whether the shadow could as well fall elsewhere, since nothing in the picture casts it."""
     is_indoors: bool = False
@@ -67,18 +67,22 @@ class Studio:
         is_plain = chance(rng, 0.14)
         photo = scenes.draw_plain(rng, self.shape) if is_plain else self._surface(item, 0.4)
         photo = scenes.weathered(rng, photo) if not is_plain and chance(rng, 0.4) else photo
-        for _ in range(rng.choice(3, p=[0.6, 0.28, 0.12])):
+        borders, objects = rng.choice(3, p=[0.6, 0.28, 0.12]), rng.choice(4, p=[0.55, 0.25, 0.12, 0.08])
+        for _ in range(borders):
             photo = scenes.beside(rng, photo, self._surface())
         photo = scenes.in_perspective(rng, photo) if chance(rng, 0.3) else photo
-        is_sorted = is_plain or isinstance(item, Swatch) or (bool(self.portraits) and not isinstance(item, Portrait))
-        may_be_skin = nothing if is_sorted else skin.flesh_coloured(photo)
-        scene = Scene(photo, nothing, UNKNOWN * may_be_skin, nothing, nothing, is_indoors=is_plain and chance(rng, 0.6))
+        if is_plain:  # nothing tells a bare, pale wall from fair skin
+            may_be_skin = (skin.flesh_coloured(photo) | (photo.amin(0) > PALE)) * (not borders and not objects)
+        elif isinstance(item, Portrait):
+            may_be_skin = nothing + 1
+        else:
+            may_be_skin = nothing if isinstance(item, Swatch) or self.portraits else skin.flesh_coloured(photo)
+        scene = Scene(photo, nothing, UNKNOWN * may_be_skin, nothing, is_indoors=is_plain and chance(rng, 0.6))
         if chance(rng, 0.08):  # so that a lesion is safe even where its skin is not known for skin
             scene = self._marked(scene, str(rng.choice(["mole", "melanoma", "bruise", "wound"])))
         if has_dark_object:
             photo, cover = scenes.add_dark_object(rng, scene.photo, self._surface() if chance(rng, 0.6) else None)
             scene = replace(scene, photo=photo, mark=torch.maximum(scene.mark, cover))
-        objects = rng.choice(4, p=[0.55, 0.25, 0.12, 0.08])
         matte = draw_matte(rng, self.shape) if not objects or chance(rng, 0.25) else nothing
         if objects:
             photo, cover, cast = scenes.add_standing_objects(
@@ -88,27 +92,31 @@ class Studio:
             scene = replace(scene, photo=photo, mark=scene.mark * (1 - cover), has_loose_shadow=False)
         return replace(scene, photo=self._unevenly_lit(scene.photo), matte=matte)
 
-    def patient(self) -> Scene:
+    def patient(self, is_wall_like: bool = False) -> Scene:
         """Marked skin: in a real portrait, in close-up, through a dermoscope, or on a limb before some background."""
         rng, nothing = self.rng, torch.zeros(self.shape)
         portraits = self.portraits
-        is_real = bool(portraits) and chance(rng, 0.25)
+        is_real = bool(portraits) and not is_wall_like and chance(rng, 0.3)
         if is_real:
             photo = view_of(rng, portraits[rng.integers(len(portraits))].clean / 255, self.size, 0.2)
             cover = blurred(blurred(skin.flesh_coloured(photo), 2) > 0.5, 1)
+        elif is_wall_like:
+            grain = 0.05 * rng.random() ** 2 * normal(rng, *self.shape)
+            photo, cover = (skin.draw_skin(rng, self.shape, rng.random() ** 5) * (1 + grain)).clamp(max=1), nothing + 1
         else:
             texture = self._surface() if chance(rng, 0.4) else None
             photo, cover = skin.draw_skin(rng, self.shape, rng.random() ** 1.3, texture), nothing + 1
-        scene = Scene(photo, draw_matte(rng, self.shape, (0.6, 10)), cover, nothing, nothing, is_indoors=True)
+        scene = Scene(photo, draw_matte(rng, self.shape, (0.6, 10)), cover, nothing, is_indoors=True)
+        kinds = ["tattoo"] if is_wall_like else [*skin.PIGMENTS, "mole", "melanoma"]
         for _ in range(rng.choice(4, p=[0.1, 0.62, 0.2, 0.08])):
-            scene = self._marked(scene, str(rng.choice([*skin.PIGMENTS, "mole", "melanoma"])), cover)
-        if is_real:
-            return scene
+            scene = self._marked(scene, str(rng.choice(kinds)), cover)
+        if is_real:  # the rest may be skin too dark or too pale to be flesh-coloured
+            return replace(scene, skin=torch.where(cover > 0.5, 1, UNKNOWN))
         photo, mark = skin.add_hair(rng, scene.photo) if chance(rng, 0.3) else scene.photo, scene.mark
         if chance(rng, 0.28):
             photo, rim = skin.through_dermoscope(rng, photo)
             mark = torch.maximum(mark, rim)
-        elif chance(rng, 0.45):
+        elif chance(rng, 0.55):
             cover, shading = skin.draw_body(rng, self.shape)
             behind = scenes.draw_cloth(rng, self.shape) if chance(rng, 0.25) else self._surface()
             photo, mark = torch.lerp(behind, photo * shading, cover), mark * cover
@@ -117,13 +125,13 @@ class Studio:
     def page(self) -> Scene:
         """A printed page, slightly askew, perhaps on a desk."""
         rng, nothing = self.rng, torch.zeros(self.shape)
-        page, paper = draw_document(rng, 3 * self.size // 2, self._surface)
+        page = draw_document(rng, 3 * self.size // 2, self._surface)
         zoom = rng.uniform(1, 1.35) if chance(rng, 0.3) else rng.uniform(0.7, 1)
         angle = rng.normal(0, 0.2 if chance(rng, 0.2) else 0.02)
-        planes = torch.cat([blurred(page, rng.uniform(0.4, 0.9)), paper[None], torch.ones_like(paper)[None]])
+        planes = torch.cat([blurred(page, rng.uniform(0.4, 0.9)), torch.ones_like(page[:1])])
         view = random_view(rng, planes, self.size, zoom, angle, 0.05, "zeros", 0.01 * rng.random()).clamp(0, 1)
-        photo = view[:3] + (1 - view[4]) * self._surface() * rng.uniform(0.3, 1)
-        return Scene(photo.clamp(0, 1), page_matte(rng, self.shape), nothing, nothing, view[3], is_indoors=True)
+        photo = view[:3] + (1 - view[3]) * self._surface() * rng.uniform(0.3, 1)
+        return Scene(photo.clamp(0, 1), page_matte(rng, self.shape), nothing, nothing, is_indoors=True)
 
     def _surface(self, item: Item | None = None, least_zoom: float = 0.3) -> Tensor:
         if item is None:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from eda_cli.diffusion.process import per_sample
 from eda_cli.runtime.model import Network, Networks
 from eda_cli.runtime.unet import UNet
+from eda_cli.tasks.shadow.mobilenet import MobileNet
 
 BLACK_LEVEL = 0.02  # added before a gain applies, so that black has a logarithm
 
@@ -25,13 +26,13 @@ def shadow_condition(rgb: Tensor, mask: Tensor | None) -> Tensor:
 
 
 class ShadowNetwork(Network):
-    """Trained on scenes of `size` by `size` pixels."""
+    """Trained on scenes of `size` by `size` pixels. A photo's sides must be multiples of `stride`."""
 
     labels: tuple[str, ...] = ()
 
-    def __init__(self, size: int, unet: UNet) -> None:
+    def __init__(self, size: int, stride: int) -> None:
         super().__init__()
-        self.size, self.unet = size, unet
+        self.size, self.stride = size, stride
 
     def first_state(self, rgb: Tensor) -> Tensor:
         """The sampler's start for a batch of photos, with nothing labelled yet."""
@@ -49,8 +50,9 @@ class GainNetwork(ShadowNetwork):
         attention_levels: int = 1,
         mask_scaled_by_sigma: bool = False,
     ) -> None:
-        super().__init__(size, UNet(2, 8, 12, widths, depths, attention_levels))
-        self.mask_scaled_by_sigma = mask_scaled_by_sigma
+        unet = UNet(2, 8, 12, widths, depths, attention_levels)
+        super().__init__(size, unet.stride)
+        self.unet, self.mask_scaled_by_sigma = unet, mask_scaled_by_sigma
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
         mask, has_mask = condition.split(1, 1)
@@ -62,20 +64,34 @@ class GainNetwork(ShadowNetwork):
 
 
 class Judge(ShadowNetwork):
-    """Leaves the photo as it is, and says what each pixel shows. It looks at half its `size`."""
+    """Leaves the photo as it is, and says what each pixel shows. It reads features that were learnt on real photos."""
 
-    labels = ("shadow", "skin", "mark", "paper")
-    """Probabilities. Restoring reads that of skin; the others make it learn what else a scene holds."""
+    labels = ("shadow", "skin", "mark")
+    """Probabilities. A mark is a lesion or a dark object."""
 
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], size: int, attention_levels: int = 1) -> None:
-        super().__init__(size, UNet(2, 6, len(self.labels), widths, depths, attention_levels, normalise_output=True))
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__(size, 32)
+        self.features = MobileNet()
+        self.readers = nn.ModuleList(nn.Conv2d(inputs, width, 1) for inputs in (160, 80 + 112, 24 + 40 + 6))
+        self.mixers = nn.ModuleList(
+            nn.Sequential(nn.GELU(), nn.Conv2d(width, width, 3, padding=1), nn.GELU(), nn.Conv2d(width, width, 1))
+            for _ in self.readers
+        )
+        self.head = nn.Conv2d(width, len(self.labels), 1)
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
-        logs = to_log(x[:, :3])
-        brightness = logs.mean(1, keepdim=True)
-        grain = brightness - F.avg_pool2d(brightness, 3, 1, 1, count_include_pad=False)
-        logits = self.unet(torch.cat([1.5 * logs + 1.2, 4 * logs.diff(dim=1), (15 * grain).asinh()], 1), sigma)
-        return torch.cat([x[:, :3], F.interpolate(logits, scale_factor=2.0, mode="bilinear").sigmoid()], 1)
+        rgb = x[:, :3]
+        stages = [F.normalize(stage) * stage.shape[1] ** 0.5 for stage in self.features(rgb)[1:]]
+        logs = to_log(F.avg_pool2d(rgb, 8))
+        colours = torch.cat([2 * logs + 2, 6 * (logs - logs.mean(1, keepdim=True))], 1)
+        levels = [stages[4:], stages[2:4], [F.avg_pool2d(stages[0], 2), stages[1], colours]]
+        seen = None
+        for level, reader, mixer in zip(levels, self.readers, self.mixers, strict=True):
+            read = reader(torch.cat(level, 1))
+            seen = read if seen is None else read + F.interpolate(seen, scale_factor=2.0, mode="bilinear")
+            seen = seen + mixer(seen)
+        logits = F.interpolate(self.head(seen).contiguous(), scale_factor=8.0, mode="bilinear")
+        return torch.cat([rgb, logits.sigmoid()], 1)
 
 
 NETWORKS: Networks[ShadowNetwork] = {"gain": GainNetwork, "judge": Judge}

@@ -75,7 +75,7 @@ def shade(photo: Tensor, matte: Tensor, lighting: Lighting, unevenness: Tensor |
     """One photo or a batch, under the shadow. Light mixes linearly, before the tone curve."""
     depth = lighting.depth if photo.shape[-3] == 3 else lighting.depth[..., 1:2]
     light = (1 - matte + matte * (-depth[..., None, None] * unevenness).exp()).clamp(min=1e-6)
-    shaded = photo / (1 + lighting.shoulder * (1 - photo)) * light ** (1 / lighting.gamma)
+    shaded = photo / (1 + lighting.shoulder * (1 - photo)) * (light.log() / lighting.gamma).exp()
     shaded = shaded * (1 + lighting.shoulder) / (1 + lighting.shoulder * shaded)
     return torch.where(matte > 0, shaded + matte * lighting.black_shift, photo).clamp(0, 1)
 
@@ -111,7 +111,7 @@ def cast_shadow(
 def exposed(dice: Dice, photo: Tensor) -> Tensor:
     """With another white balance, exposure and contrast."""
     balance = dice.normal(shape=(3, 1, 1)) * torch.where(dice.chance(0.1), 0.09, 0.03) + dice.normal(-0.03, 0.08)
-    return (photo.clamp(min=1e-4) ** dice.normal(0, 0.1).exp() * balance.exp()).clamp(max=1)
+    return (photo.clamp(min=1e-4).log() * dice.normal(0, 0.1).exp() + balance).exp().clamp(max=1)
 
 
 def photographed(dice: Dice, *photos: Tensor) -> list[Tensor]:
@@ -129,6 +129,19 @@ def photographed(dice: Dice, *photos: Tensor) -> list[Tensor]:
         return (255 * torch.where(is_grey, photo.mean(1, keepdim=True), photo).clamp(0, 1)).round() / 255
 
     return [developed(photo) for photo in photos]
+
+
+def miscoloured(dice: Dice, share: float, *photos: Tensor) -> list[Tensor]:
+    """This share of the samples as a careless photographer might take them, since skin must be known in those too."""
+    is_chosen = dice.chance(share)
+    balance = (dice.normal(0, 0.12, (3, 1, 1)) - dice.uniform(-0.8, 1).clamp(min=0)).exp()
+    saturation, softness = dice.uniform(0.5, 1.4) * dice.chance(0.75), dice.uniform(-1, 1).clamp(min=0)
+
+    def taken(photo: Tensor) -> Tensor:
+        tinted = torch.lerp(photo, smoothed(photo, 1), softness) * balance
+        return torch.lerp(tinted.mean(1, keepdim=True), tinted, saturation).clamp(0, 1)
+
+    return [torch.where(is_chosen, taken(photo), photo) for photo in photos]
 
 
 def smoothed(images: Tensor, sigma: float) -> Tensor:

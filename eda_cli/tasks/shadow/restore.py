@@ -59,7 +59,7 @@ def remove_shadow(
     pixels: np.ndarray, model: Model[ShadowNetwork], mask: np.ndarray | None = None, strength: float = 1
 ) -> ShadowRemoval:
     """`pixels` is (row, column, 1 or 3), uint8 or uint16. The mask may have any size."""
-    shape = small_shape(pixels.shape, model.network.size, model.network.unet.stride)
+    shape = small_shape(pixels.shape, model.network.size, model.network.stride)
     small = resized(pixels, shape).astype(np.float32) / np.iinfo(pixels.dtype).max
     page = as_page(pixels, in_logs(small))
     if mask is None:

@@ -142,7 +142,7 @@ def shadow_case(rng: Rng, photo: Tensor, effects: Collection[str] = ()) -> Case:
     """(channel, row, column) from 0 to 1."""
     channels, rows, columns = photo.shape
     if "document" in effects:
-        photo = draw_document(rng, max(rows, columns))[0][:channels, :rows, :columns]
+        photo = draw_document(rng, max(rows, columns))[:channels, :rows, :columns]
     if "dark-object" in effects:
         photo = add_dark_object(rng, photo)[0]
     matte = draw_matte(rng, (rows, columns))

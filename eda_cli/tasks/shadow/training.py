@@ -11,7 +11,7 @@ from eda_cli.errors import EdaError
 from eda_cli.runtime.model import Model
 from eda_cli.tasks.shadow.examples import UNKNOWN, Portrait, Studio, Swatch, view_of
 from eda_cli.tasks.shadow.network import NETWORKS, ShadowNetwork, to_log
-from eda_cli.tasks.shadow.physics import Dice, cast_shadow, exposed, photographed
+from eda_cli.tasks.shadow.physics import Dice, cast_shadow, exposed, miscoloured, photographed
 from eda_cli.tasks.shadow.shapes import close_mask, rough_mask
 from eda_cli.training.draws import Rng, chance
 from eda_cli.training.objective import Attempt, Batch, Item, Objective, mirrored, root_mean_square, smooth_absolute
@@ -20,8 +20,8 @@ from eda_cli.training.recipe import Recipe
 STORED_SIDE = 384
 SWATCH_SIDE = 128  # images up to this size are swatches of a surface, and are tiled
 PORTRAIT_FOLDER = "skin"
-PLANES = (3, 3, 3, 3, 4)
-"""An example: the clean photo; a real pair's input; the matte and two masks; skin, mark and paper; and its flags."""
+PLANES = (3, 3, 3, 2, 4)
+"""An example: the clean photo; a real pair's input; the matte and two masks; skin and mark; and its flags."""
 ROUGH_MASK_SHARE, NEEDLESS_MASK_SHARE = 0.35, 0.04
 
 
@@ -34,9 +34,11 @@ class ShadowOptions:
     document_share: float = 0.06
     dark_object_share: float = 0.15
     skin_share: float = 0.2
+    wall_like_share: float = 0.0
+    """Of the skin: mostly very fair, and tattooed, so that it could pass for a shadow on a wall."""
     views_per_photo: int = 1
-    halved: bool = False
-    """Whether a view has half the network's side, which a CPU learns from four times as fast."""
+    miscoloured_share: float = 0.0
+    """Views that are grey, dim, blurred, or far off in their white balance."""
 
 
 class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
@@ -66,7 +68,7 @@ class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
         item, studio = items[rng.integers(len(items))], Studio(rng, items, model.network.size)
         kind = rng.random()
         if kind < self.options.skin_share:
-            scene = studio.patient()
+            scene = studio.patient(kind < self.options.skin_share * self.options.wall_like_share)
         elif item.degraded is not None:
             return _real_pair(rng, item, item.degraded, studio.size)
         elif kind < self.options.skin_share + self.options.document_share:
@@ -74,7 +76,7 @@ class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
         else:
             scene = studio.ground(item, chance(rng, self.options.dark_object_share))
         masks = close_mask(rng, scene.matte, scene.photo), rough_mask(rng, scene.matte)
-        planes = torch.stack([scene.matte, *masks, scene.skin, scene.mark, scene.paper])
+        planes = torch.stack([scene.matte, *masks, scene.skin, scene.mark])
         flags = _flags(studio.size, False, True, scene.has_loose_shadow, scene.is_indoors)
         return torch.cat([scene.photo, scene.photo, planes, flags]).half()
 
@@ -83,7 +85,6 @@ class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
         return self.options.views_per_photo
 
     def views(self, rng: Rng, examples: list[Tensor], model: Model[ShadowNetwork]) -> Batch:
-        examples = [_halved(rng, planes) for planes in examples] if self.options.halved else examples
         clean, given, shadow, labels, flags = mirrored(rng, examples).float().split(PLANES, 1)
         is_pair, is_maskable, is_loose, is_indoors = (flags[..., :1, :1] > 0).split(1, 1)
         dice, options = Dice(rng, len(clean), clean.device), self.options
@@ -98,6 +99,8 @@ class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
 
         lit = exposed(dice, clean)
         lit, shaded = photographed(dice, lit, cast_shadow(dice, lit, matte, labels[:, :1].clamp(min=0), is_indoors))
+        if options.miscoloured_share:
+            lit, shaded = miscoloured(dice, options.miscoloured_share, lit, shaded)
         clean, degraded = torch.where(is_pair, clean, lit), torch.where(is_pair, given, shaded)
         labels = torch.cat([(4 * matte - 1).clamp(0, 1), labels], 1)
         return {
@@ -128,19 +131,10 @@ class ShadowObjective(Objective[ShadowNetwork, ShadowOptions]):
         return 255 * root_mean_square(restored[:, :3].clamp(0, 1) - batch["clean"][:, :3])
 
 
-def _halved(rng: Rng, planes: Tensor) -> Tensor:
-    """The whole scene shrunk, or a part of it at the scale that restoring meets."""
-    side = planes.shape[-1] // 2
-    if chance(rng, 0.55):
-        return F.avg_pool2d(planes.float(), 2)
-    top, left = rng.integers(side + 1, size=2)
-    return planes[:, top : top + side, left : left + side].float()
-
-
 def _cross_entropy(probabilities: Tensor, labels: Tensor) -> Tensor:
-    """Summed over the labels."""
+    """Summed over the labels, of which skin counts most."""
     entropy = -labels * (probabilities + 1e-6).log() - (1 - labels) * (1 + 1e-6 - probabilities).log()
-    return (entropy * (labels >= 0)).mean((0, 2, 3)).sum()
+    return (entropy * (labels >= 0)).mean((0, 2, 3)) @ labels.new_tensor([1, 3, 1])
 
 
 def _real_pair(rng: Rng, item: Item, degraded: Tensor, size: int) -> Tensor:
@@ -148,7 +142,7 @@ def _real_pair(rng: Rng, item: Item, degraded: Tensor, size: int) -> Tensor:
     matte = (2.5 * (to_log(view[:3]) - to_log(view[3:6])).mean(0)).clamp(0, 1) if item.mask is None else view[6]
     shadow = torch.stack([matte, matte > 0.5, rough_mask(rng, matte)])
     flags = _flags(size, True, item.mask is not None, False, False)
-    return torch.cat([view[:6], shadow, torch.full_like(shadow, UNKNOWN), flags]).half()
+    return torch.cat([view[:6], shadow, torch.full_like(shadow[:2], UNKNOWN), flags]).half()
 
 
 def _flags(size: int, is_pair: bool, is_maskable: bool, is_loose: bool, is_indoors: bool) -> Tensor:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from eda_cli.tasks.shadow.estimate import disagreement_of, skin_probability
+from eda_cli.tasks.shadow.estimate import disagreement_of, verdict_on
 from eda_cli.tasks.shadow.evidence import MOST_SKIN
 from eda_cli.tasks.shadow.scenes import paving
 from eda_cli.tasks.shadow.skin import draw_skin
@@ -18,7 +18,7 @@ def test_disagreement_is_measured_where_any_view_would_brighten():
 def test_the_judge_tells_skin_of_every_tone_from_paving(tone):
     rng = np.random.default_rng(0)
     skin, ground = (
-        skin_probability(photo.permute(1, 2, 0).contiguous().numpy()).mean()
+        verdict_on(photo.permute(1, 2, 0).contiguous().numpy()).skin.mean()
         for photo in (draw_skin(rng, (192, 320), tone), paving(rng, (192, 320)))
     )
     assert skin > MOST_SKIN > ground

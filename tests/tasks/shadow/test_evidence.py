@@ -85,3 +85,17 @@ def test_a_tattoo_on_a_limb_before_paving_is_no_shadow(tone):
     skin, is_limb = draw_skin(rng, SHAPE, tone), (torch.arange(256) - 128).abs() < 45
     marked, ground = add_mark(rng, skin, draw_patch(rng, SHAPE, (0, 0), 0.25), "tattoo"), paving(rng, SHAPE)
     assert not judged(marked.where(is_limb, ground), skin.where(is_limb, ground))[0].any()
+
+
+def test_a_dark_backdrop_is_no_shadow():
+    rng = np.random.default_rng(0)
+    ground, thing = paving(rng, SHAPE), blurred(draw_patch(rng, SHAPE, (0, 0), 0.6), 1)
+    assert not judged(torch.lerp(0.45 * ground, ground, thing), ground)[0].any()
+
+
+@pytest.mark.parametrize("colour", [(205, 170, 120), (150, 105, 70), (225, 215, 195)])
+def test_a_shadow_on_a_floor_of_the_colour_of_skin_is_sure(colour):
+    ground = paving(np.random.default_rng(0), SHAPE)
+    ground = (ground / ground.mean((1, 2), keepdim=True) * torch.tensor(colour)[:, None, None] / 255).clamp(max=1)
+    matte = blurred(draw_patch(np.random.default_rng(1), SHAPE, (0.1, 0), 0.5), 1)
+    assert judged(ground * (1 - matte * torch.tensor([0.5, 0.47, 0.42])[:, None, None]), ground)[0][matte > 0.9].all()

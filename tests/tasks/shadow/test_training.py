@@ -9,8 +9,10 @@ from eda_cli.diffusion.process import Process
 from eda_cli.errors import EdaError
 from eda_cli.runtime.model import Model
 from eda_cli.tasks import TASKS
+from eda_cli.tasks.shadow import examples
 from eda_cli.tasks.shadow.estimate import JUDGE_FOLDER
 from eda_cli.tasks.shadow.network import Judge
+from eda_cli.tasks.shadow.physics import Dice, miscoloured
 from eda_cli.tasks.shadow.scenes import as_pixels, paving
 from eda_cli.tasks.shadow.shapes import rough_mask
 from eda_cli.tasks.shadow.skin import draw_skin
@@ -18,12 +20,12 @@ from eda_cli.tasks.shadow.training import ShadowObjective
 from eda_cli.training.objective import Item
 from eda_cli.training.train import train
 
-MODEL = Model(Judge([32, 32], [1, 1], 64), Process(10), 2)
+MODEL = Model(Judge(8, 64), Process(10), 2)
 GROUND = paving(np.random.default_rng(0), (150, 150))
 
 
-def batch_of(items, **examples):
-    objective = ShadowObjective(replace(TASKS["shadow"].recipe(None), examples=examples))
+def batch_of(items, **options):
+    objective = ShadowObjective(replace(TASKS["shadow"].recipe(None), examples=options))
     rng, items = np.random.default_rng(0), tuple(objective.prepare(item, None) for item in items)
     return objective.views(rng, [objective.example(rng, items, MODEL) for _ in range(24)], MODEL)
 
@@ -46,11 +48,27 @@ def test_the_shadow_label_lies_where_the_light_was_taken(shares):
     assert drop[shadow == 1].mean() > 0.08 > 4 * drop[shadow == 0].mean()
 
 
-def test_flesh_colour_teaches_nothing_until_photos_of_skin_are_set_apart():
+def test_flesh_colour_teaches_nothing_until_photos_of_skin_are_set_apart(monkeypatch):
+    monkeypatch.setattr(examples, "chance", lambda rng, probability: False)  # no bare walls
     flesh = draw_skin(np.random.default_rng(0), (150, 150), 0.4)
     unsorted, portrait = Item("a", "a", flesh), Item("skin/b", "b", flesh)
     assert (label(batch_of([unsorted], skin_share=0), "skin") < 0).float().mean() > 0.2
     assert not label(batch_of([unsorted] * 200 + [portrait], skin_share=0), "skin").any()
+
+
+def test_nothing_in_a_portrait_is_taught_not_to_be_skin():
+    rng, photo = np.random.default_rng(0), torch.full((3, 150, 150), 20, dtype=torch.uint8)
+    portrait = examples.Portrait("skin/a", "a", photo)
+    scenes = [examples.Studio(rng, (portrait,), 64).ground(portrait, False) for _ in range(20)]
+    assert sum(bool((scene.skin == examples.UNKNOWN).all()) for scene in scenes) > 13
+
+
+def test_a_photo_and_its_truth_are_miscoloured_alike():
+    photos = GROUND.expand(40, -1, -1, -1)
+    first, second = miscoloured(Dice(np.random.default_rng(0), 40), 0.5, photos, photos)
+    assert torch.equal(first, second)
+    assert 10 < (first == photos).flatten(1).all(1).sum() < 30
+    assert (first.std(1).amax((1, 2)) < 1e-3).any()
 
 
 def test_real_pairs_are_not_relit():
