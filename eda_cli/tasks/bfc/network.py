@@ -153,7 +153,7 @@ def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor,
     slopes = [each * per_sample(n, each) for each, n in zip(torch.gradient(found, dim=(2, 3, 4)), cells, strict=True)]
     steepness = torch.stack(slopes).square().sum(0)
     # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
-    free_peak = (deep_peak * (shallow * (1.2 + peaks)).exp() + 1.5 * steepness) * (0.8 * peaks).exp()
+    free_peak = (deep_peak * (shallow * (1.2 + peaks)).exp() + steepness) * (0.8 * peaks).exp()
     return CoilPrior(size_mm, 1.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp(), stiffness)
 
 
