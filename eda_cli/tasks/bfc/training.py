@@ -53,7 +53,8 @@ class BiasObjective(Objective[BiasNetwork, BiasOptions]):
         if item.degraded is not None:
             return replace(item, clean=clean, degraded=resize(item.degraded.float().clamp(min=0), shape), affine=affine)
         if start is not None and self.options.flatten_scans:
-            clean = torch.from_numpy(correct_bias(Image(clean.numpy(), affine), start).voxels)
+            quick = replace(start, steps=min(start.steps, 2))  # further steps change little, and delay every run
+            clean = torch.from_numpy(correct_bias(Image(clean.numpy(), affine), quick).voxels)
         return replace(item, clean=clean, affine=affine)
 
     def example(self, rng: Rng, items: tuple[Item, ...], model: Model[BiasNetwork]) -> Tensor:
