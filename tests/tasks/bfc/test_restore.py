@@ -167,6 +167,13 @@ def field_of_head():
     return eda_cli.bfc(SCAN, HEAD).field
 
 
+def test_a_soft_mass_stays_out_of_the_field():
+    away = 4 * np.linalg.norm(np.moveaxis(np.indices(SCAN.shape), 0, -1) - (32, 36, 30), axis=-1)
+    mass = 1.5 ** (1 / (1 + np.exp((away - 20) / 4)))
+    taken = np.log(eda_cli.bfc(SCAN * mass, HEAD).field / field_of_head())
+    assert abs(taken[away < 16].mean() - taken[BODY & (away > 30) & (away < 60)].mean()) < 0.2 * np.log(1.5)
+
+
 def test_a_bright_object_beside_the_body_hardly_moves_the_field():
     scan = SCAN.copy()
     scan[:9, :12, :12] = 5 * np.median(SCAN[BODY])
@@ -184,6 +191,11 @@ def unbiased_head():
 def test_a_head_without_a_field_gets_next_to_none():
     scan, labels = unbiased_head()
     assert disagreement(eda_cli.bfc(scan, FINE).field, 1, np.isin(labels, (2, 3))) < 0.008
+
+
+def test_a_small_crop_invents_no_field():
+    field = eda_cli.bfc(unbiased_head()[0][14:44, 30:60, 40:70], FINE).field
+    assert field.max() / field.min() < 1.1
 
 
 def test_a_mask_of_tissue_alone_does_no_harm():
