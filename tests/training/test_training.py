@@ -134,17 +134,16 @@ def test_fine_tuning_may_deepen_a_network_but_not_reshape_it(data, tmp_path):
             tune("other", **network)
 
 
-def test_a_bfc_model_can_gain_classes_and_a_say_in_the_prior(data, tmp_path):
+def test_a_bfc_model_can_gain_a_say_in_the_prior(data, tmp_path):
     recipe = tiny("bfc", steps=2)
-    plain = replace(recipe, network=recipe.network | {"coil_aware": False, "more_classes": 0})
+    plain = replace(recipe, network=recipe.network | {"coil_aware": False})
     train(plain, data / "bfc", tmp_path / "start")
-    network = recipe.network | {"coil_aware": True, "more_classes": 3}
+    network = recipe.network | {"coil_aware": True}
     grown = replace(recipe, network=network, training=replace(recipe.training, learning_rate=1e-9))
     train(grown, data / "bfc", tmp_path / "grown", start=tmp_path / "start")
     old, new = (load_file(tmp_path / name / catalog.WEIGHTS_FILE)["unet.head.weight"] for name in ("start", "grown"))
-    assert len(new) == len(old) + 4 + 3
+    assert len(new) == len(old) + 4
     assert torch.allclose(new[: len(old)], old, atol=1e-4)
-    assert not torch.allclose(new[-1], new[-2], atol=1e-2)  # equal classes would stay equal
 
 
 @given(st.integers(1, 5), st.integers(1, 9), st.integers(0, 30))

@@ -15,6 +15,8 @@ from eda_cli.tasks.bfc.field_fit import BEND_MM, DATA_WEIGHT, CoilPrior, Evidenc
 
 THINNEST_MM = 20
 SKIN_MM, SHALLOW_MM = 8, 15
+PEAK_WEIGHT = 2.4  # times that of the data
+RIDGE_LEVEL, RIDGE_RISE = -2, 1.6  # loose on the slow cosines that a coil needs, stiff on those that a mass does
 
 
 def to_log(intensity: Tensor) -> Tensor:
@@ -47,7 +49,6 @@ class TissueFieldNetwork(BiasNetwork):
 
     A `coil_aware` one also knows the grid's size, and says where the coil prior is firmer or softer.
     Deep in the body, a peak of the log field is free up to a curvature of about 1 / `peak_mm`².
-    `more_classes` come last among the outputs, so that a trained network can gain them.
     """
 
     def __init__(
@@ -59,17 +60,15 @@ class TissueFieldNetwork(BiasNetwork):
         classes: int,
         coil_aware: bool = False,
         peak_mm: float = 85,
-        more_classes: int = 0,
     ) -> None:
         super().__init__()
         self.grid = (grid,) * 3
-        self.outputs = [classes, 1, 1, 4 * coil_aware, more_classes]
+        self.outputs = [classes, 1, 1, 4 * coil_aware]
         self.free_peak = (BEND_MM / peak_mm) ** 2
         self.cues = 3 * coil_aware
         self.unet = UNet(3, 3, sum(self.outputs), widths, depths, 1, normalise_output=True, cues=self.cues)
         head = self.unet.get_parameter("head.weight")
-        for weights in (head[: classes + 2], head[len(head) - more_classes :]):
-            nn.init.normal_(weights, std=0.1)  # equal classes would stay equal
+        nn.init.normal_(head[: sum(self.outputs[:-1])], std=0.1)  # equal classes would stay equal
         self.fit = FieldFit(grid, orders, self.cues)
 
     def forward(self, x: Tensor, sigma: Tensor, condition: Tensor) -> Tensor:
@@ -80,11 +79,11 @@ class TissueFieldNetwork(BiasNetwork):
             features = _features(image)
         output = self.unet(features, sigma, cues).contiguous()
         with torch.autocast(x.device.type, enabled=False):
-            classes, confidence, offset, firmness, more_classes = output.split(self.outputs, 1)
+            classes, confidence, offset, firmness = output.split(self.outputs, 1)
             image = image[..., ::2, ::2, ::2]
             weight = (4 * (confidence / 2).tanh()).exp() * (10 * image).clamp(max=1).square() + 1e-6
             weight = DATA_WEIGHT * weight / volume_sum(weight)  # a free total collapses to zero in training
-            odds = (6 * (torch.cat([classes, more_classes], 1) / 3).tanh()).exp()  # softmax depends on the threads
+            odds = (6 * (classes / 3).tanh()).exp()  # torch's softmax depends on the number of threads
             evidence = Evidence((image + 0.003).log() - 0.3 * offset, odds * (weight / odds.sum(1, keepdim=True)))
             removed = condition[:, :1] - x
             found = resize(removed, [side // 4 for side in self.grid]) / per_sample(1 - sigma, x).clamp(min=0.05)
@@ -143,18 +142,19 @@ def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor,
     body = resize((image / 0.15 - 0.5).clamp(0, 1), coarse)
     interior = (2.5 * _blurred(body, size_mm / SKIN_MM) - 1.5).clamp(min=0).square() + 1e-3 * body
     interior = DATA_WEIGHT * interior / (volume_sum(interior) + 1e-6)
-    firmness = resize(firmness, coarse) / 2 if firmness.shape[1] else body.new_zeros(len(body), 4, *coarse)
+    is_aware = firmness.shape[1] > 0
+    firmness = resize(firmness, coarse) / 2 if is_aware else body.new_zeros(len(body), 4, *coarse)
     peaks, bends = firmness[:, :2].tanh().split(1, 1)
     # A head's clear tissues bear a loose ridge, and the vague ones of a trunk need a stiff one.
     level, rise = (volume_sum(firmness[:, 2:] * interior).flatten(1) / DATA_WEIGHT).tanh().unbind(1)
-    stiffness = torch.stack([3 * level, rise], 1)
+    stiffness = is_aware * torch.stack([3 * level + RIDGE_LEVEL, rise + RIDGE_RISE], 1)
     shallow = (4 - 4 * _blurred(body, size_mm / SHALLOW_MM)).clamp(0, 1)
     cells = (BEND_MM * coarse[0] / size_mm).unbind(1)
     slopes = [each * per_sample(n, each) for each, n in zip(torch.gradient(found, dim=(2, 3, 4)), cells, strict=True)]
     steepness = torch.stack(slopes).square().sum(0)
     # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
     free_peak = (deep_peak * (shallow * (1.2 + peaks)).exp() + steepness) * (0.8 * peaks).exp()
-    return CoilPrior(size_mm, 1.5 * interior, free_peak, 3e-3 * interior * (6 * bends).exp(), stiffness)
+    return CoilPrior(size_mm, PEAK_WEIGHT * interior, free_peak, 3e-3 * interior * (6 * bends).exp(), stiffness)
 
 
 @using_threads(1)
