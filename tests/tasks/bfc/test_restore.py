@@ -193,8 +193,8 @@ def test_a_head_without_a_field_gets_next_to_none():
     assert disagreement(eda_cli.bfc(scan, FINE).field, 1, np.isin(labels, (2, 3))) < 0.008
 
 
-def test_a_small_crop_invents_no_field():
-    field = eda_cli.bfc(unbiased_head()[0][14:44, 30:60, 40:70], FINE).field
+def test_a_small_crop_within_the_brain_invents_no_field():
+    field = eda_cli.bfc(unbiased_head()[0][27:57, 33:63, 36:66], FINE).field
     assert field.max() / field.min() < 1.1
 
 
