@@ -16,6 +16,7 @@ from eda_cli.tasks.bfc.field_fit import BEND_MM, DATA_WEIGHT, CoilPrior, Evidenc
 THINNEST_MM = 20
 SKIN_MM, SHALLOW_MM = 8, 15
 PEAK_WEIGHT = 2.4  # times that of the data
+FAINT_FIELD, CLEAR_FIELD = 0.02, 0.03  # the `_strength` at which loosening begins, and over which it grows
 RIDGE_LEVEL, RIDGE_RISE = -2, 1.6  # loose on the slow cosines that a coil needs, stiff on those that a mass does
 
 
@@ -147,7 +148,9 @@ def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor,
     peaks, bends = firmness[:, :2].tanh().split(1, 1)
     # A head's clear tissues bear a loose ridge, and the vague ones of a trunk need a stiff one.
     level, rise = (volume_sum(firmness[:, 2:] * interior).flatten(1) / DATA_WEIGHT).tanh().unbind(1)
-    stiffness = is_aware * torch.stack([3 * level + RIDGE_LEVEL, rise + RIDGE_RISE], 1)
+    # Only a field that has shown itself loosens it further, so that a scan without one is left alone.
+    shown = is_aware * ((_strength(found, interior, image) - FAINT_FIELD) / CLEAR_FIELD).clamp(0, 1)
+    stiffness = torch.stack([3 * level + RIDGE_LEVEL * shown, rise + RIDGE_RISE * shown], 1)
     shallow = (4 - 4 * _blurred(body, size_mm / SHALLOW_MM)).clamp(0, 1)
     cells = (BEND_MM * coarse[0] / size_mm).unbind(1)
     slopes = [each * per_sample(n, each) for each, n in zip(torch.gradient(found, dim=(2, 3, 4)), cells, strict=True)]
@@ -155,6 +158,13 @@ def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor,
     # Left free to soften the prior at depth, the network does so everywhere, and real tumours fade again.
     free_peak = (deep_peak * (shallow * (1.2 + peaks)).exp() + steepness) * (0.8 * peaks).exp()
     return CoilPrior(size_mm, PEAK_WEIGHT * interior, free_peak, 3e-3 * interior * (6 * bends).exp(), stiffness)
+
+
+def _strength(found: Tensor, interior: Tensor, image: Tensor) -> Tensor:
+    """The mean deviation of each log field, without what is far brighter than tissue, such as a bag of fluid."""
+    weight = interior * (3 - resize(image, found.shape[2:])).clamp(0, 1)
+    weight = weight / (volume_sum(weight) + 1e-6)
+    return volume_sum(weight * (found - volume_sum(weight * found)).abs()).flatten()
 
 
 @using_threads(1)
