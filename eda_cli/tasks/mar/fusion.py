@@ -32,6 +32,12 @@ DETAIL_MM = (1.5, 6.0)  # blurs whose difference is detail of a lesion's size
 HARD_HU = (150, 300)  # from soft tissue to bone or air
 FADED_SHARE = 0.6  # of such detail in the trace, which is removed with the streaks
 
+SOLID_HU = (300, 600)  # from soft tissue to what may be a device, cement or bone
+DARKNESS_HU = (60, 30)  # RMS of the dark streaks nearby: solids are kept not at all, and fully
+DARKNESS_MM = 24
+DARKENED_HU = (-500, 100)  # soft tissue: the least after the restoration, and the most before it
+FAINT_GLARE_HU = 100  # what such faint streaks may have added
+
 PASSES, SMOOTHING_STEPS, OVERSHOOT = 8, 8, 1.5  # overshooting saves a third of the passes
 SMOOTHING_HU, EDGE_HU = 20, 150
 
@@ -67,7 +73,8 @@ def fuse(hu: Tensor, trace: Trace, direct: Tensor, after_nmar: Tensor, pixel_mm:
     erased = _erased_anatomy((hu.clamp(max=SATURATED_HU) - mixed).masked_fill(trace.metal, 0), trace, grid)
     coarse = grid.down(mixed)
     change = erased - trust * _remaining_streaks(coarse + erased, grid)
-    return mixed + grid.up(change + _faded_contrast(coarse + change, grid))
+    restored = mixed + grid.up(change + _faded_contrast(coarse + change, grid))
+    return restored + _erased_solids(hu.clamp(max=SATURATED_HU), restored, trace.metal, grid)
 
 
 def _streak_ratio(hu: Tensor, grid: Coarse) -> Tensor:
@@ -86,6 +93,18 @@ def _erased_anatomy(removed: Tensor, trace: Trace, grid: Coarse) -> Tensor:
     whole = (seen - grid.blur(seen, LESION_MM)) / (1 - grid.lost).clamp(min=LEAST_CLEAN_SHARE)
     whole = whole * grid.beyond_glare
     return whole / (1 + grid.blur(whole.square(), LESION_MM) / CLIPPING_HU**2)
+
+
+def _erased_solids(hu: Tensor, restored: Tensor, metal: Tensor, grid: Coarse) -> Tensor:
+    """The HU that dense things lost beside metal whose dark streaks are too faint for so much glare.
+
+    Both estimates take the parts of a device that its outline misses for glare, and no clean ray shows them.
+    """
+    is_soft = (restored > DARKENED_HU[0]) & (hu < DARKENED_HU[1]) & ~grown(metal, 2)
+    squares = (restored - hu).clamp(min=0).square() * is_soft
+    total, weight = grid.blur(grid.down(torch.cat([squares, is_soft.float()], 1)), DARKNESS_MM).split(1, 1)
+    is_faint = ramp((total / (weight + 1e-6)).sqrt(), *DARKNESS_HU)
+    return grid.up(is_faint).clamp(0, 1) * ramp(hu, *SOLID_HU) * (hu - restored - FAINT_GLARE_HU).clamp(min=0)
 
 
 def _faded_contrast(hu: Tensor, grid: Coarse) -> Tensor:

@@ -98,3 +98,12 @@ def test_bone_and_air_beside_the_metal_get_no_halo(level):
     trace, lesion, *_ = disc_scene(1.0)
     scene = 40.0 + (level - 40) * lesion
     assert (fuse(scene, trace, scene, scene, 1.0) - scene)[~grown(lesion, 2) & ~trace.metal].abs().max() < 10
+
+
+@pytest.mark.parametrize("pixel_mm", [0.2, 0.7, 1.4])
+@pytest.mark.parametrize(("strength", "least", "most"), [(1, 1000, 1300), (8, -200, 200)], ids=["housing", "glare"])
+def test_a_dense_rim_that_both_estimates_erase_comes_back_only_among_faint_streaks(pixel_mm, strength, least, most):
+    trace, _, _, streaks = disc_scene(pixel_mm)
+    rim, water = grown(trace.metal, round(3 / pixel_mm)) & ~trace.metal, torch.zeros_like(streaks)
+    scan = (strength * streaks).masked_fill(rim, 1200)
+    assert least < fuse(scan, trace, water, water, pixel_mm)[rim].mean() < most
