@@ -67,7 +67,7 @@ class BiasTask(Task["Image"]):
     )
     flags = MappingProxyType({"strong_field": "The field is very strong."})
     unit = "pct"
-    calibration = Calibration(2.8, 0, 0.3)
+    calibration = Calibration(spread=1.0, change=0, floor=2.2, disagreement=3.8)
     effects = (*FIELD_KINDS, "labels", "lesion", "thick-slices", "single-slice", "partial-view", "no-noise")
     peer = "N4"
     scores_labels = True

@@ -52,7 +52,7 @@ class MetalTask(Task["Image"]):
     )
     flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "The change is very large."})
     unit = "hu"
-    calibration = Calibration(2, 0.1, 5)
+    calibration = Calibration(spread=3.4, change=0, floor=4.1, disagreement=150)
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
     peer = "NMAR"
     shared_voxels = 2**21  # a longer scan does better to share the threads among its own slices

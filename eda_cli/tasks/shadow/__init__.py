@@ -45,7 +45,7 @@ class ShadowTask(Task["Photo"]):
         uncertainty_option("levels of 255"),
     )
     flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "Most of the photo was brightened."})
-    calibration = Calibration(2, 0.05, 2)
+    calibration = Calibration(spread=0.41, change=0.04, floor=8.1, disagreement=11)
     side_models = ("judge",)
     effects = ("document", "dark-object")
 
