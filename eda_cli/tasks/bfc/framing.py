@@ -93,7 +93,10 @@ def shrink(intensity: Tensor, known: Tensor | None, grid: tuple[int, ...]) -> Te
     # Unknown voxels must not darken their neighbours, and what a mask leaves out still shines into its rim.
     weight = inner + RIM_WEIGHT * known
     coverage = resize(known.float(), grid)
-    return torch.where(coverage > 0.25 * coverage.max(), resize(intensity * weight, grid) / resize(weight, grid), 0)
+    total, covered = resize(weight, grid), coverage > 0.25 * coverage.max()
+    past_rim = covered & (total > 0.1)
+    is_thin = past_rim.sum() < 0.3 * covered.sum()  # such a mask has little but its rim
+    return torch.where(covered if is_thin else past_rim, resize(intensity * weight, grid) / total, 0)
 
 
 def with_hollows(body: Tensor) -> Tensor:

@@ -54,3 +54,10 @@ def test_what_shines_into_the_rim_of_a_mask_hardly_counts():
     rim[6:18, 6:18, 6:18] = False
     small = framing.shrink(mask + 1.0 * rim, mask, (6, 6, 6))
     assert small[small > 0].sub(1).abs().max() < 0.06
+
+
+def test_cells_of_rim_alone_are_dropped_unless_the_mask_has_nothing_else():
+    block, sheet = torch.zeros(2, 16, 16, 16, dtype=torch.bool)
+    block[3:13, 3:13, 3:13] = sheet[8] = True
+    assert framing.shrink(block.float(), block, (8, 8, 8)).count_nonzero() == 4**3
+    assert framing.shrink(sheet.float(), sheet, (8, 8, 8))[4].allclose(torch.ones(()))
