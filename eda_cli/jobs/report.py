@@ -18,7 +18,7 @@ from eda_cli.io import check_can_write, exists_already, reading, replace_file
 from eda_cli.jobs.job import Job, Outcome, Picture, Preview, real
 from eda_cli.jobs.pipeline import Previewer
 from eda_cli.tasks.scores import Tile
-from eda_cli.tasks.task import UNCERTAIN, Inputs, Restored, Task
+from eda_cli.tasks.task import COMMON_FLAGS, Inputs, Restored, Task
 from eda_cli.version import __version__
 
 PAGE_SIDES = (640, 640, 256)
@@ -156,7 +156,7 @@ def _usual_range(amounts: list[float]) -> tuple[float, float]:
 def _entry(outcome: Outcome, task: Task, usual: tuple[float, float]) -> Entry:
     if not outcome.preview:
         return Entry(outcome, "failed" if outcome.status == "failed" else "not restored", [], [])
-    doubts = [{**task.flags, **UNCERTAIN}.get(flag, flag) for flag in outcome.flags]
+    doubts = [{**task.flags, **COMMON_FLAGS}.get(flag, flag) for flag in outcome.flags]
     if not doubts and outcome.figures and not usual[0] <= next(iter(outcome.figures.values())) <= usual[1]:
         doubts = ["It changed much more or less than the others."]
     return Entry(outcome, "unusual" if doubts else "usual", doubts, list(outcome.preview.items()))

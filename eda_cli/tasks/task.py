@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 MASK = "mask"
 UNCERTAINTY = "uncertainty"
-UNCERTAIN = MappingProxyType({"uncertain": "The model's own estimates disagree."})
+UNCERTAIN, UNFAMILIAR = "uncertain", "unfamiliar"
+COMMON_FLAGS = MappingProxyType(
+    {UNCERTAIN: "The model's own estimates disagree.", UNFAMILIAR: "The model was trained on few images like this."}
+)
 AUTO = "auto"
 PAPER = Path("paper")
 NOTHING: Mapping = MappingProxyType({})
@@ -104,7 +107,7 @@ class Assessment(NamedTuple):
     figures: dict[str, float]
     """With their units in their names. The first says how much was changed."""
     flags: tuple[str, ...] = ()
-    """Reasons to look at it, as keys of `Task.flags` or `UNCERTAIN`."""
+    """Reasons to look at it, as keys of `Task.flags` or `COMMON_FLAGS`."""
 
 
 class Calibration(NamedTuple):
@@ -254,7 +257,7 @@ class Task(ABC, Generic[Subject]):
     def review(self, inputs: Inputs[Subject], restored: Restored) -> Assessment:
         """The task's own assessment, and what its model's disagreement adds."""
         figures, flags = self.assess(inputs, restored)
-        doubts = tuple(UNCERTAIN) if restored.disagreement > self.calibration.disagreement else ()
+        doubts = (UNCERTAIN,) * bool(restored.disagreement > self.calibration.disagreement)
         return Assessment(figures | {f"disagreement_{self.unit}": restored.disagreement}, flags + doubts)
 
     def with_stated_axes(self, scan: Image) -> Image:

@@ -59,6 +59,17 @@ def test_a_killed_worker_costs_no_output(eda, cluster):
         assert np.array_equal(load(path), load(Path("far", path.name)))
 
 
+def test_maps_figures_and_flags_are_those_of_a_local_run(eda, cluster):
+    save(Path("in/a.nii"), biased_head()[0])
+    [far], [near] = (
+        eda("bfc", "in", "-o", name, "--steps", "2", "--uncertainty", f"{name}.nii", "--json", *more).lines()
+        for name, more in (("far", ["--scheduler", cluster[0]]), ("near", []))
+    )
+    assert (far["figures"], far["flags"]) == (near["figures"], near["flags"])
+    assert far["figures"]["disagreement_pct"] > 0
+    assert np.array_equal(load(Path("far.nii")), load(Path("near.nii")))
+
+
 def test_a_scheduler_that_dies_fails_the_rest_without_a_traceback(eda, cluster):
     address, scheduler, _ = cluster
     scan = biased_head()[0]

@@ -78,3 +78,18 @@ def test_a_result_is_uncertain_only_above_its_tasks_limit(monkeypatch):
     )
     assert (calm.flags, split.flags) == ((), ("uncertain",))
     assert split.figures["disagreement_levels"] == limit + 1
+
+
+def test_what_training_seldom_showed_is_unfamiliar():
+    def bfc_flags(shape, mm):
+        return bfc.assess(Image(np.full(shape, 100.0), np.diag([mm, mm, mm, 1.0])), np.ones(shape)).flags
+
+    def mar_flags(mm):
+        hu = np.zeros((40, 40, 1), np.int16)
+        return mar.assess(Image(hu, np.diag([mm, mm, 1, 1.0])), hu, np.eye(40, dtype=bool)[..., None]).flags
+
+    dark = np.full((40, 40, 3), 10, np.uint8)
+    lit = np.concatenate([dark[:20], 20 * dark[20:]])
+    assert bfc_flags((30, 30, 30), 6) == mar_flags(0.8) == ()
+    assert bfc_flags((30, 30, 30), 2) == bfc_flags((30, 30, 1), 6) == ("unfamiliar",)
+    assert mar_flags(0.1) == shadow.assess(dark, lit).flags == ("unfamiliar",)

@@ -5,12 +5,13 @@ import numpy as np
 from eda_cli.image import Image, volume_at
 from eda_cli.tasks.bfc.sharing import best_volume, volume_to_fit
 from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, error_tile, grey, most_changed, plane_of
-from eda_cli.tasks.task import Assessment
+from eda_cli.tasks.task import UNFAMILIAR, Assessment
 from eda_cli.tasks.values import positive
 
 SAMPLE_SIDE = 32
 BODY = 0.15  # of white, which is the 99th percentile
 STRONG_PCT = 50
+SMALL_VIEW_MM = 100  # over 95% of the training scans are longer
 
 
 def assess(image: Image, field: np.ndarray) -> Assessment:
@@ -30,7 +31,13 @@ def assess(image: Image, field: np.ndarray) -> Assessment:
         "field_low_ratio": low,
         "field_high_ratio": high,
     }
-    return Assessment(figures, ("strong_field",) * bool(figures["field_spread_pct"] > STRONG_PCT))
+    flags = ("strong_field",) * bool(figures["field_spread_pct"] > STRONG_PCT)
+    return Assessment(figures, flags + (UNFAMILIAR,) * _is_unfamiliar(image))
+
+
+def _is_unfamiliar(image: Image) -> bool:
+    shape, has_geometry = image.voxels.shape[:3], not np.array_equal(image.affine, np.eye(4))
+    return 1 in shape or (has_geometry and bool(np.multiply(shape, image.spacing).max() < SMALL_VIEW_MM))
 
 
 def correction(field: np.ndarray, foreground: np.ndarray) -> np.ndarray:

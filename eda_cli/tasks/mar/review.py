@@ -8,12 +8,13 @@ from eda_cli.geometry import slice_orientation
 from eda_cli.image import Image, first_volume
 from eda_cli.tasks.mar.slices import axial_axis
 from eda_cli.tasks.scores import Cut, View, aspect, cut, diverging, error_tile, grey, most_changed
-from eda_cli.tasks.task import Assessment
+from eda_cli.tasks.task import UNFAMILIAR, Assessment
 
 SOFT_TISSUE = (40, 400)  # level and width
 SHOWN_CHANGE_HU = 200
 LARGE_CHANGE_HU = 100
 PATCH_MM, FAR_MM = 5, 20
+TRAINED_PIXELS_MM = (0.3, 4)
 
 
 def assess(image: Image, after: np.ndarray, metal: np.ndarray) -> Assessment:
@@ -36,7 +37,10 @@ def assess(image: Image, after: np.ndarray, metal: np.ndarray) -> Assessment:
         "slices_restored": len(indices),
         "metal_volume_ml": voxels * abs(np.linalg.det(image.affine[:3, :3])) / 1000,
     }
-    return Assessment(figures, ("unchanged",) * (not len(indices)) + ("large_change",) * bool(mean > LARGE_CHANGE_HU))
+    if not indices:
+        return Assessment(figures, ("unchanged",))
+    is_familiar = TRAINED_PIXELS_MM[0] <= np.mean(pixel_mm) <= TRAINED_PIXELS_MM[1]
+    return Assessment(figures, ("large_change",) * bool(mean > LARGE_CHANGE_HU) + (UNFAMILIAR,) * (not is_familiar))
 
 
 def with_stated_axes(scan: Image) -> Image:

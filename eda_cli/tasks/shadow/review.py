@@ -3,11 +3,12 @@
 import numpy as np
 
 from eda_cli.tasks.scores import Cut, View, diverging, error_tile, grey
-from eda_cli.tasks.task import Assessment
+from eda_cli.tasks.task import UNFAMILIAR, Assessment
 
 ASSESSED_SIDE, SHOWN_SIDE = 256, 1280
 BRIGHTENED = 0.1  # in the log gain
 LARGE_AREA_PCT = 70
+DEEP_GAIN = 5  # over 95% of the simulated shadows are shallower
 
 
 def assess(before: np.ndarray, after: np.ndarray) -> Assessment:
@@ -15,7 +16,8 @@ def assess(before: np.ndarray, after: np.ndarray) -> Assessment:
     gain = _log_gain(*(_thinned(pixels, ASSESSED_SIDE) for pixels in (before, after)))
     area = 100 * (gain > BRIGHTENED).mean()
     figures = {"area_brightened_pct": area, "peak_gain_ratio": np.exp(np.quantile(gain, 0.999))}
-    return Assessment(figures, ("unchanged",) * (not gain.any()) + ("large_change",) * bool(area > LARGE_AREA_PCT))
+    flags = ("unchanged",) * (not gain.any()) + ("large_change",) * bool(area > LARGE_AREA_PCT)
+    return Assessment(figures, flags + (UNFAMILIAR,) * bool(figures["peak_gain_ratio"] > DEEP_GAIN))
 
 
 def view(before: np.ndarray, after: np.ndarray, mask: np.ndarray | None, error: np.ndarray | None = None) -> View:
