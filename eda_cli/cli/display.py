@@ -115,12 +115,14 @@ class Display:
 
     def _is_news(self, outcome: "Outcome") -> bool:
         """Under a progress bar, a job that simply worked needs no line."""
-        return bool(not self.bar or self.total == 1 or self.options.verbose or outcome.notes or not outcome.output)
+        is_notable = outcome.notes or outcome.flags or not outcome.output
+        return bool(not self.bar or self.total == 1 or self.options.verbose or is_notable)
 
     def _line(self, outcome: "Outcome") -> str:
         line = f"{outcome.status}: {outcome.label}" + (f" -> {outcome.output}" if outcome.output else "")
         stages = ", ".join(f"{stage} {seconds:.2f} s" for stage, seconds in outcome.seconds.items())
-        details = [outcome.message, *outcome.notes, stages * self.options.verbose]
+        flags = f"flagged: {', '.join(outcome.flags)}" * bool(outcome.flags)
+        details = [outcome.message, *outcome.notes, flags, stages * self.options.verbose]
         return line + "".join(f" ({detail})" for detail in details if detail)
 
     def _move_bar(self) -> None:

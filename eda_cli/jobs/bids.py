@@ -16,7 +16,16 @@ from eda_cli.version import __version__
 DESCRIPTION = "dataset_description.json"
 TABLES = {"dwi": ("dwi.bval", "dwi.bvec"), "asl": ("aslcontext.tsv",)}
 """By a scan's suffix, the files without which it cannot be analysed."""
-IGNORED = ("*.eda.json", "*_field.nii.gz", "*_mask.nii.gz", "*.html", "*.bval", "*.bvec", "*_aslcontext.tsv")
+IGNORED = (
+    "*.eda.json",
+    "*_field.nii.gz",
+    "*_mask.nii.gz",
+    "*_uncertainty.nii.gz",
+    "*.html",
+    "*.bval",
+    "*.bvec",
+    "*_aslcontext.tsv",
+)
 """BIDS has no rule for these in derivatives."""
 
 

@@ -53,7 +53,7 @@ def test_json_records_outcomes_and_reruns_all_give_the_same(eda):
         {line["output"]: (line["figures"], line["flags"]) for line in eda("mar", "in", "-o", "out", "--json").lines()}
         for _ in range(2)
     )
-    assert (first["out/clean.nii"][1], first["out/metal.nii"][1]) == (["unchanged"], [])
+    assert (first["out/clean.nii"][1], first["out/metal.nii"][1]) == ([], [])
     assert first["out/metal.nii"][0]["slices_restored"] > 0
     listed = json.loads(eda("info", "out", "--json").out)["images"]
     assert first == again == {each["path"]: (each["record"]["figures"], each["record"]["flags"]) for each in listed}
@@ -93,3 +93,11 @@ def test_what_training_seldom_showed_is_unfamiliar():
     assert bfc_flags((30, 30, 30), 6) == mar_flags(0.8) == ()
     assert bfc_flags((30, 30, 30), 2) == bfc_flags((30, 30, 1), 6) == ("unfamiliar",)
     assert mar_flags(0.1) == shadow.assess(dark, lit).flags == ("unfamiliar",)
+
+
+def test_bright_pixels_that_were_left_alone_are_flagged_on_stderr_too(eda):
+    clean = pelvis_with_screws()[1]
+    save(Path("bone.nii"), np.where(clean > 300, 300 + 8.0 * (clean - 300), clean).clip(max=3071), CT_AFFINE)
+    run = eda("mar", "bone.nii", "-o", "out.nii", "--json")
+    assert run.lines()[0]["flags"] == ["possible_metal"]
+    assert "(flagged: possible_metal)" in run.err

@@ -50,9 +50,11 @@ class MetalTask(Task["Image"]):
         FileOption(MASK, "--save-mask", "Also write the mask: to this file, or into this folder."),
         uncertainty_option("HU"),
     )
-    flags = MappingProxyType({"unchanged": "Nothing was changed.", "large_change": "The change is very large."})
+    flags = MappingProxyType(
+        {"possible_metal": "Metal may have been missed.", "large_change": "The change is very large."}
+    )
     unit = "hu"
-    calibration = Calibration(spread=3.4, change=0, floor=4.1, disagreement=150)
+    calibration = Calibration(spread=2.28, change=0, floor=2.43, disagreement=150)
     effects = (*IMPLANT_KINDS, *BEAMS, "extended-scale")
     peer = "NMAR"
     shared_voxels = 2**21  # a longer scan does better to share the threads among its own slices
@@ -88,9 +90,10 @@ class MetalTask(Task["Image"]):
         return score(trial)
 
     def assess(self, inputs: Inputs[Image], restored: Restored) -> Assessment:
+        from eda_cli.tasks.mar.restore import NO_METAL
         from eda_cli.tasks.mar.review import assess
 
-        return assess(inputs.before, restored.values, restored.sides[MASK])
+        return assess(inputs.before, restored.values, restored.sides[MASK], bool(set(restored.notes) - {NO_METAL}))
 
     def with_stated_axes(self, scan: Image) -> Image:
         from eda_cli.tasks.mar.review import with_stated_axes

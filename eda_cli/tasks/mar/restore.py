@@ -32,6 +32,8 @@ from eda_cli.tasks.mar.slices import (
 )
 from eda_cli.tasks.task import MASK, Inputs, Progress, Restored
 
+NO_METAL = "No metal was found, so the scan is unchanged."
+EMPTY_MASK = "The mask marks no metal, so the scan is unchanged."
 LOWEST_HU, BODY_HU = -1024, -500
 MIRRORS: tuple[Mirror, ...] = (lambda x: x, lambda x: x.flip(2, 3))  # half a turn keeps the streaks' directions
 
@@ -94,8 +96,7 @@ def reduce_metal(
             done += len(indices)
             progress(done, int(has_metal.sum()))
     if not done:
-        finding = "No metal was found" if metal is None else "The mask marks no metal"
-        notes.insert(0, f"{finding}, so the scan is unchanged.")
+        notes.insert(0, NO_METAL if metal is None else EMPTY_MASK)
     return MetalReduction(voxels, mask, done, tuple(dict.fromkeys(notes)), disagreement=max(disagreements))
 
 

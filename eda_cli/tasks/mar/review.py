@@ -17,7 +17,7 @@ PATCH_MM, FAR_MM = 5, 20
 TRAINED_PIXELS_MM = (0.3, 4)
 
 
-def assess(image: Image, after: np.ndarray, metal: np.ndarray) -> Assessment:
+def assess(image: Image, after: np.ndarray, metal: np.ndarray, has_doubts: bool = False) -> Assessment:
     """Over the slices with metal. The far change is the largest of a 5 mm patch that lies 20 mm or more from it."""
     plane = slice_orientation(image.affine, axial_axis(image))
     indices = np.flatnonzero(plane.view(metal).any((1, 2))).tolist()
@@ -37,10 +37,9 @@ def assess(image: Image, after: np.ndarray, metal: np.ndarray) -> Assessment:
         "slices_restored": len(indices),
         "metal_volume_ml": voxels * abs(np.linalg.det(image.affine[:3, :3])) / 1000,
     }
-    if not indices:
-        return Assessment(figures, ("unchanged",))
-    is_familiar = TRAINED_PIXELS_MM[0] <= np.mean(pixel_mm) <= TRAINED_PIXELS_MM[1]
-    return Assessment(figures, ("large_change",) * bool(mean > LARGE_CHANGE_HU) + (UNFAMILIAR,) * (not is_familiar))
+    is_familiar = not indices or TRAINED_PIXELS_MM[0] <= np.mean(pixel_mm) <= TRAINED_PIXELS_MM[1]
+    flags = ("possible_metal",) * has_doubts + ("large_change",) * bool(mean > LARGE_CHANGE_HU)
+    return Assessment(figures, flags + (UNFAMILIAR,) * (not is_familiar))
 
 
 def with_stated_axes(scan: Image) -> Image:
