@@ -16,6 +16,7 @@ from eda_cli.training.objective import Item
 TISSUE = 0.12  # of the typical intensity
 LESION_WEIGHT = 6
 COIL_MM = 190  # a smaller view sees only a part of a field
+CROP_MM, UNBIASED_CROPS = 110, 0.4  # without these, every slope in a small view would be a coil's
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ def _simulated(rng: Rng, body: Body, options: BiasOptions) -> Pair:
     noise = rng.uniform(0.04, 0.14) if chance(rng, 0.1) else 0.05 * rng.random() ** 2
     tissue = (clean > max(TISSUE, 1.5 * noise)) & known
     solid = lesions.solidity(tissue)
-    kind = _field_kind(rng, options)
+    is_spared = size_mm.max() < CROP_MM and not options.basis_only and chance(rng, UNBIASED_CROPS)
+    kind = "none" if is_spared else _field_kind(rng, options)
     field = _field(rng, kind, tissue, size_mm)
     field = field - field[tissue].sum() / tissue.sum().clamp(min=1)
     # The noise must say nothing about this field, or the network reads the field off the background.

@@ -18,6 +18,8 @@ SKIN_MM, SHALLOW_MM = 8, 15
 PEAK_WEIGHT = 2.4  # times that of the data
 FAINT_FIELD, CLEAR_FIELD = 0.02, 0.03  # the `_strength` at which loosening begins, and over which it grows
 RIDGE_LEVEL, RIDGE_RISE = -2, 1.6  # loose on the slow cosines that a coil needs, stiff on those that a mass does
+WIDE_VIEW_MM, SMALL_VIEW_MM = 130, 65  # the longest side
+SMALL_VIEW_RIDGE, SMALL_VIEW_DOUBT = 5, 2
 
 
 def to_log(intensity: Tensor) -> Tensor:
@@ -149,8 +151,12 @@ def _coil_prior(image: Tensor, found: Tensor, size_mm: Tensor, firmness: Tensor,
     # A head's clear tissues bear a loose ridge, and the vague ones of a trunk need a stiff one.
     level, rise = (volume_sum(firmness[:, 2:] * interior).flatten(1) / DATA_WEIGHT).tanh().unbind(1)
     # Only a field that has shown itself loosens it further, so that a scan without one is left alone.
-    shown = is_aware * ((_strength(found, interior, image) - FAINT_FIELD) / CLEAR_FIELD).clamp(0, 1)
-    stiffness = torch.stack([3 * level + RIDGE_LEVEL * shown, rise + RIDGE_RISE * shown], 1)
+    # In a small view one organ looks like a field, so there it starts stiffer, and a field must be stronger to show.
+    small = is_aware * ((WIDE_VIEW_MM - size_mm.amax(1)) / (WIDE_VIEW_MM - SMALL_VIEW_MM)).clamp(0, 1)
+    strength = _strength(found, interior, image) / (1 + SMALL_VIEW_DOUBT * small)
+    shown = is_aware * ((strength - FAINT_FIELD) / CLEAR_FIELD).clamp(0, 1)
+    level = 3 * level + RIDGE_LEVEL * shown + SMALL_VIEW_RIDGE * small * (1 - shown)
+    stiffness = torch.stack([level, rise + RIDGE_RISE * shown], 1)
     shallow = (4 - 4 * _blurred(body, size_mm / SHALLOW_MM)).clamp(0, 1)
     cells = (BEND_MM * coarse[0] / size_mm).unbind(1)
     slopes = [each * per_sample(n, each) for each, n in zip(torch.gradient(found, dim=(2, 3, 4)), cells, strict=True)]

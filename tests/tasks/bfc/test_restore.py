@@ -193,9 +193,16 @@ def test_a_head_without_a_field_gets_next_to_none():
     assert disagreement(eda_cli.bfc(scan, FINE).field, 1, np.isin(labels, (2, 3))) < 0.008
 
 
-def test_a_small_crop_within_the_brain_invents_no_field():
-    field = eda_cli.bfc(unbiased_head()[0][27:57, 33:63, 36:66], FINE).field
+@pytest.mark.parametrize("corner", [(27, 33, 36), (14, 30, 40), (27, 33, 56), (8, 15, 40)], ids=str)
+def test_a_small_crop_invents_no_field(corner):
+    field = eda_cli.bfc(unbiased_head()[0][tuple(slice(start, start + 30) for start in corner)], FINE).field
     assert field.max() / field.min() < 1.1
+
+
+def test_a_small_crop_still_loses_a_steep_field():
+    scan = unbiased_head()[0][27:57, 33:63, 36:66]
+    field = np.exp(np.indices(scan.shape)[1] / 30)
+    assert disagreement(eda_cli.bfc(scan * field, FINE).field, field, scan > 0) < 0.25 * np.log(field).std()
 
 
 def test_a_mask_of_tissue_alone_does_no_harm():
