@@ -18,6 +18,8 @@ MOST_SKIN, MOST_SKIN_IF_REACHING_IN = 0.3, 0.65
 """The judge's probability of skin, in a patch or in a fifth of what surrounds it."""
 MOST_MARK = 0.15
 """By how much the judge may find a lesion or an object likelier than a shadow."""
+MOST_SKIN_IF_ASHEN, MOST_MARK_IF_ASHEN = 0.15, 0.3
+"""The judge's probabilities on a smooth surface of hardly any colour, which is what a blue cast makes of skin."""
 NEAR_WHITE = 0.6
 """Above this level in all channels, a surface may be fair skin under a wrong white balance."""
 SKIN_GRAIN, NOISE = 0.016, 1.5 / 255
@@ -57,19 +59,22 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, verdict
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
     skin = max(np.quantile(verdict.skin[around], 0.8), verdict.skin[core].mean())
     reaches_in = touches_frame(core) and core.mean() > 0.1  # as few marks do
-    if skin > (MOST_SKIN_IF_REACHING_IN if reaches_in else MOST_SKIN):
+    is_crisp, mark = np.median(depth[core]) < 1.2 * step.mean(), verdict.mark[core].mean()
+    if skin > (MOST_SKIN_IF_REACHING_IN if reaches_in and is_crisp else MOST_SKIN):
         return False
-    if (verdict.mark - verdict.shadow)[core].mean() > MOST_MARK:
+    if mark - verdict.shadow[core].mean() > MOST_MARK:
         return False
     # The judge is not enough where it has little to go by: without colour, or where skin looks like a painted wall.
-    is_crisp, has_grain = np.median(depth[core]) < 1.2 * step.mean(), is_rough(log_photo, around)
+    has_grain, (flesh, _, colourless) = is_rough(log_photo, around), skin_colours(log_photo, around)
+    if not has_grain and colourless.mean() > 1 / 2 and (skin > MOST_SKIN_IF_ASHEN or mark > MOST_MARK_IF_ASHEN):
+        return False
     if is_grey(log_photo):
         return bool(is_crisp and has_grain)
     is_isolated = evenness > 0.95 and not touches_frame(core)  # it meets nothing that could cast it
     if has_grain or not (is_isolated or _is_bare(log_photo, distance_to(depth > FAINT) > 4)):
         return True
     is_pale = np.exp(np.median(log_photo[around], 0)).min() > NEAR_WHITE
-    is_flesh = skin_colours(log_photo, around)[0].mean() > 1 / 4
+    is_flesh = flesh.mean() > 1 / 4
     is_lighter_than_cloth = step.mean() < 0.9
     return bool(is_crisp and is_lighter_than_cloth and reaches_in and not is_pale and not is_flesh)
 

@@ -79,6 +79,16 @@ def test_a_soft_naevus_is_safe_on_skin_with_a_wrong_white_balance(colour):
     assert not judged(skin * (-density * torch.tensor([0.8, 0.7, 0.6])[:, None, None]).exp(), skin)[0].any()
 
 
+@pytest.mark.parametrize("kind", ["blue naevus", "tattoo"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_large_mark_is_safe_on_skin_that_a_blue_cast_has_turned_grey(seed, kind):
+    rng = np.random.default_rng(seed)
+    skin = draw_skin(rng, SHAPE, rng.uniform(0.4, 0.8))
+    skin = skin * skin.mean() / skin.mean((1, 2), keepdim=True) * torch.tensor([0.96, 1, 1.04])[:, None, None]
+    patch = blurred(draw_patch(rng, SHAPE, (0.2, 0.7), 0.7), 1)
+    assert not judged(skin * (-0.6 * patch * torch.tensor(PIGMENTS[kind])[:, None, None]).exp(), skin)[0].any()
+
+
 @pytest.mark.parametrize("tone", np.linspace(0, 1, 6))
 def test_a_tattoo_on_a_limb_before_paving_is_no_shadow(tone):
     rng = np.random.default_rng(0)
