@@ -17,6 +17,8 @@ READING_PIXELS = 500_000
 """Strokes are wiped out at up to this size, at which paper still shows between them."""
 STROKE = 5
 """Ink that is wider than this is a figure."""
+HOLLOW = 0.12
+"""So is a place that is this much darker than all that surrounds it."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,12 @@ def as_page(pixels: np.ndarray, log_photo: np.ndarray) -> Page | None:
     margins, text = density < 0.025, density > 0.06
     if margins.mean() < 0.15 or text.mean() < 0.2:
         return None
-    is_level = np.median(_range(blank, 3)[text]) < 0.018  # between the strokes, which no texture is
-    if not (is_level and _runs_in_lines(ink)):
+    beside_figures = distance_to(_hollows(blank.mean(2)) > HOLLOW) >= 3
+    writing = text & beside_figures
+    if writing.mean() < 0.1:
+        return None
+    is_level = np.median(_range(blank, 3)[writing]) < 0.018  # between the strokes, which no texture is
+    if not (is_level and _runs_in_lines(ink * beside_figures)):
         return None
     flesh, _, colourless = skin_colours(blank, margins)
     return Page(blank, text) if np.mean(colourless & ~flesh) > 2 / 3 else None
@@ -69,7 +75,7 @@ def _find_paper(page: Page, gain: np.ndarray) -> np.ndarray:
     """Boolean (row, column): the sheet, without its figures and tinted boxes, and without the desk around it."""
     # The network may run over a figure from a shadow that comes from outside, so look both with and without those.
     restored, shaded = page.blank + gain, page.blank + gain * ~entering_parts(gain.mean(2) > FAINT)[..., None]
-    is_hollow = np.maximum(_hollows(restored.mean(2)), _hollows(shaded.mean(2))) > 0.12
+    is_hollow = np.maximum(_hollows(restored.mean(2)), _hollows(shaded.mean(2))) > HOLLOW
     parts = labelled(distance_to(_borders(shaded)) > 1.5)[1]
     has_text = np.bincount(parts.ravel(), page.text.ravel()) > 0.2 * np.bincount(parts.ravel())
     is_figure = (parts > 0) & ~has_text[parts] & ~entering_parts(parts > 0)
@@ -99,7 +105,7 @@ def _runs_in_lines(ink: np.ndarray) -> bool:
     likeness = np.fft.irfft2(np.abs(np.fft.rfft2(strokes)) ** 2, ink.shape)
     shift = np.hypot(*np.meshgrid(*(np.fft.fftfreq(side, 1 / side) for side in ink.shape), indexing="ij"))
     along, across = likeness[(shift > 6) & (shift < 10)].max(), likeness[shift < 12].min()
-    return bool(min(along, -across) > 0.28 * likeness[0, 0])
+    return bool(along > 0.35 * likeness[0, 0] and -across > 0.22 * likeness[0, 0])
 
 
 def _range(image: np.ndarray, side: int) -> np.ndarray:

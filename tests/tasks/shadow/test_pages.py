@@ -4,7 +4,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage, special
 
 import eda_cli
-from eda_cli.tasks.shadow.gain_map import in_logs
+from eda_cli.tasks.shadow.gain_map import in_logs, resized
 from eda_cli.tasks.shadow.pages import as_page
 from eda_cli.tasks.shadow.scenes import as_pixels, paving
 from tests.tasks.shadow.skin import add_hair, draw_skin
@@ -36,6 +36,14 @@ def test_a_page_comes_out_even_with_its_text_and_figure(is_masked):
 
 def test_an_evenly_lit_page_is_unchanged():
     assert np.array_equal(eda_cli.shadow(printed_page()).pixels, printed_page())
+
+
+def test_a_page_of_mostly_figures_is_a_page():
+    page = printed_page()
+    page[220:] = PAPER
+    for top, left in [(250, 50), (250, 320), (510, 50), (510, 320)]:
+        page[top : top + 230, left : left + 230] = as_pixels(0.6 * paving(np.random.default_rng(top), (230, 230)) ** 2)
+    assert as_page(page, in_logs(resized(page, (288, 224)).astype(np.float32) / 255)) is not None
 
 
 @pytest.mark.parametrize("seed", range(10))
