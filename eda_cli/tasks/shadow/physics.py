@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from eda_cli.runtime.device import CPU
-from eda_cli.training.draws import Rng
+from eda_cli.training.draws import Rng, coordinates
 
 
 class Dice:
@@ -61,14 +61,14 @@ DAYLIGHT = Lighting(torch.tensor([1.9, 1.75, 1.5]), 2.2)
 
 def draw_lighting(dice: Dice, is_indoors: Tensor) -> Lighting:
     """Fitted to the drop in log brightness, and in red against blue, across the edges of real shadows."""
-    drop = (torch.where(is_indoors, 0.48, 0.82) * dice.normal(0, 0.55).exp()).clamp(0.12, 2.5)
+    drop = (torch.where(is_indoors, 0.5, 0.85) * dice.normal(0, 0.55).exp()).clamp(0.12, 2.5)
     sky = torch.where(dice.chance(0.2), dice.uniform(0.3, 1), dice.normal(0.2, 0.12))
     blueness = torch.where(dice.chance(0.15) | is_indoors & dice.chance(0.6), dice.normal(-0.06, 0.17), sky)
     stray = dice.normal(shape=(3, 1, 1)) * torch.where(dice.chance(0.12), 0.12, 0.025)
     gamma = dice.uniform(1.5, 2.4)
     depth = gamma * drop * (1 + blueness * dice.colour(0.46, 0.06, -0.54) + stray).clamp(min=0.2)
     black_shift = (dice.uniform(0, 0.035) - dice.uniform(0, 0.05)) * drop.clamp(max=0.5) * 2
-    return Lighting(depth[..., 0, 0], gamma, black_shift * dice.chance(0.8), 1.5 * dice.uniform() ** 3)
+    return Lighting(depth[..., 0, 0], gamma, black_shift * dice.chance(0.8), 2 * dice.uniform() ** 2)
 
 
 def shade(photo: Tensor, matte: Tensor, lighting: Lighting, unevenness: Tensor | float = 1) -> Tensor:
@@ -85,9 +85,12 @@ def cast_shadow(
 ) -> Tensor:
     """`shade` under random, slightly uneven light. `matte` and `skin` are shares of each pixel, in one channel."""
     shape, lighting = photo.shape[2:], draw_lighting(dice, dice.chance(0) if is_indoors is None else is_indoors)
-    # The occluder hides more of the sky from the shadow's middle.
+    # The occluder hides more of the sky from the shadow's middle, and most where it comes close to the surface.
     middle = F.interpolate(smoothed(F.adaptive_avg_pool2d(matte, 32), 2.5), size=shape, mode="bilinear") - 0.7
-    unevenness = 1 + dice.uniform(0, 0.1) * dice.clouds(3, shape) + dice.uniform(-0.25, 0.3).clamp(min=0) * middle
+    unevenness = 1 + dice.uniform(0, 0.12) * dice.clouds(3, shape) + dice.uniform(-0.2, 0.4).clamp(min=0) * middle
+    offsets = coordinates(shape).to(photo) - dice.normal(0, 0.7, (2, 1, 1))
+    nearness = (-offsets.square().sum(1, keepdim=True) / dice.uniform(0.2, 1.2)).exp()
+    unevenness = unevenness + 1.1 * dice.uniform() ** 2 * nearness * (1 if skin is None else 1 - skin)
     # Grass and gravel fray the edge, and diffuse light flattens their own small shadows.
     brightness = (photo.mean(1, keepdim=True) + 0.05).log()
     relief = (brightness - smoothed(brightness, 2.5)).clamp(-0.7, 0.7) * dice.chance(0.35)
