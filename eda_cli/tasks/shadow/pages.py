@@ -63,7 +63,9 @@ def evened(page: Page, gain: np.ndarray, lit: np.ndarray) -> tuple[np.ndarray, n
         return gain, np.zeros_like(gain)
     around, near = _spread(gain, paper), np.ones((15, 15), np.uint8)
     lowest, highest = (extreme(around, near).reshape(gain.shape) for extreme in (cv2.erode, cv2.dilate))
-    gain = np.where(paper[..., None], gain, gain.clip(lowest, highest))
+    # The network may take a figure beside a shadow for more of it.
+    bridged = cv2.dilate(_bridged(gain, paper, around), np.ones((7, 7), np.uint8)).reshape(gain.shape)
+    gain = np.where(paper[..., None], gain, gain.clip(lowest, highest).clip(max=bridged))
     light = _spread(page.blank + gain, readable)
     white = np.median(light[paper & lit], 0) if (paper & lit).any() else np.quantile(light[paper], 0.9, 0)
     corners = cv2.convexHull(cv2.findNonZero(paper.astype(np.uint8)))
@@ -97,6 +99,24 @@ def _spread(values: np.ndarray, paper: np.ndarray) -> np.ndarray:
     for sigma in (12, 5, 2):
         field = field + blur((values - field) * weights, sigma) / (blur(weights, sigma) + 0.05)
     return field
+
+
+def _bridged(gain: np.ndarray, paper: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """The paper's gain, carried over each figure along the lines whose ends agree, as a shadow's edge runs."""
+    shape, reach = (len(gain) // 4, gain.shape[1] // 4), 16
+    planes = resized(np.dstack([gain, np.ones_like(gain[..., 0])]) * paper[..., None], shape)
+    total, weights = 1e-3 * resized(fallback, shape), 1e-3
+    for angle in np.linspace(0, np.pi, 16, endpoint=False):
+        tip = (round(reach * (1 + math.cos(angle))), round(reach * (1 + math.sin(angle))))
+        ray = cv2.line(np.zeros((2 * reach + 1,) * 2, np.float32), (reach, reach), tip, 1)
+        ends = np.stack(
+            [cv2.filter2D(planes, -1, each, borderType=cv2.BORDER_CONSTANT) for each in (ray, ray[::-1, ::-1])]
+        )
+        seen = ends[..., -1:].clip(min=1e-3)
+        means = ends[..., :-1] / seen
+        weight = (seen.min(0) > 1) / (np.ptp(means, axis=0).mean(2, keepdims=True) + 0.02) ** 2
+        total, weights = total + weight * means.mean(0), weights + weight
+    return resized(total / weights, gain.shape).astype(np.float32)
 
 
 def _runs_in_lines(ink: np.ndarray) -> bool:
