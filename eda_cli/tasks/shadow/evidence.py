@@ -48,13 +48,15 @@ def judge_patches(small: np.ndarray, gains: np.ndarray) -> tuple[np.ndarray, np.
 def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, verdict: Verdict) -> bool:
     distance = signed_distance(core)
     around = (distance < -3) & (distance > -24) & (depth < DEEP)
-    if not around.any() or _frame(core).mean() > 0.7:  # a dark backdrop, or a vignette
+    if not around.any() or max(_frame(core).mean(), core.mean()) > 0.7:  # a backdrop, a vignette, or a close-up
         return False
     steps = steps_across(log_photo, distance)
     step, drops = np.median(steps, 0), steps.mean(1)
     # A shadow dims all that it crosses by one factor. An object's contrast varies with what lies behind it.
     evenness = np.mean(np.abs(drops - step.mean()) < 0.3 * step.mean())
     if evenness < 0.5 or brownness(step) > 0.15:
+        return False
+    if np.median(depth[core]) < step.mean() / 2:  # the network itself takes most of the darkness for the surface's own
         return False
     # On skin, ink or a blue naevus can look exactly like a shadow, so the surface must be something else.
     skin = max(np.quantile(verdict.skin[around], 0.8), verdict.skin[core].mean())
@@ -66,7 +68,8 @@ def _is_cast(log_photo: np.ndarray, core: np.ndarray, depth: np.ndarray, verdict
         return False
     # The judge is not enough where it has little to go by: without colour, or where skin looks like a painted wall.
     has_grain, (flesh, _, colourless) = is_rough(log_photo, around), skin_colours(log_photo, around)
-    if not has_grain and colourless.mean() > 1 / 2 and (skin > MOST_SKIN_IF_ASHEN or mark > MOST_MARK_IF_ASHEN):
+    is_ashen, is_mole_sized = not has_grain and colourless.mean() > 1 / 2, core.mean() < 0.02
+    if is_ashen and (skin > MOST_SKIN_IF_ASHEN or mark > MOST_MARK_IF_ASHEN or is_mole_sized):
         return False
     if is_grey(log_photo):
         return bool(is_crisp and has_grain)

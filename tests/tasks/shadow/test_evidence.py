@@ -6,7 +6,7 @@ import eda_cli
 from eda_cli.tasks.shadow.evidence import judge_patches
 from eda_cli.tasks.shadow.gain_map import in_logs
 from eda_cli.tasks.shadow.scenes import as_pixels, paving
-from eda_cli.training.draws import blurred, normal
+from eda_cli.training.draws import blurred, coordinates, normal
 from tests.tasks.shadow.skin import PIGMENTS, add_hair, add_mark, draw_marked_skin, draw_patch, draw_skin
 
 SHAPE = (256, 256)
@@ -101,6 +101,18 @@ def test_a_dark_backdrop_is_no_shadow():
     rng = np.random.default_rng(0)
     ground, thing = paving(rng, SHAPE), blurred(draw_patch(rng, SHAPE, (0, 0), 0.6), 1)
     assert not judged(torch.lerp(0.45 * ground, ground, thing), ground)[0].any()
+
+
+def test_what_fills_most_of_the_picture_is_no_shadow():
+    ground, cloth = paving(np.random.default_rng(0), SHAPE), blurred(coordinates(SHAPE).square().sum(0) < 1.05, 1)
+    assert not judged(torch.lerp(ground, 0.45 * ground, cloth), ground)[0].any()
+
+
+def test_a_patch_that_the_gain_hardly_explains_is_no_shadow():
+    rng = np.random.default_rng(0)
+    ground, patch = paving(rng, SHAPE), blurred(draw_patch(rng, SHAPE, (0, 0), 0.5), 1)
+    sure, doubtful = judged(ground * (1 - 0.55 * patch), ground * (1 - 0.42 * patch))
+    assert doubtful.any() and not sure.any()
 
 
 @pytest.mark.parametrize("colour", [(205, 170, 120), (150, 105, 70), (225, 215, 195)])
