@@ -53,6 +53,9 @@ def matched(log_photo: np.ndarray, gain: np.ndarray, outline: np.ndarray) -> np.
     tint = _tint(lit - shaded, edge & has_sides, shadows, is_skin, full_depth)
     gain, shaded = gain + tint * (depth / full_depth).clip(max=1), shaded + tint
 
+    if not is_skin:  # there it would fade a faint lesion
+        gain = gain + _drift(log_photo + gain, outer, across > 1) * _ramp(distance - width, 0, 2 * STRIP)
+
     expected = lit + (shaded - lit) * _ramp(across, -1, 1)
     gain = gain + _line(expected - log_photo - gain, has_sides * _likeness(lit - shaded), across)
     return gain + _borrowed_hue(log_photo, gain, inner, outer, is_skin) * _ramp(across, -1, 0)
@@ -90,6 +93,13 @@ def _consensus(gains: np.ndarray, where: np.ndarray, shadows: np.ndarray, is_ski
     level = levels[shadows]
     weights = (where * _likeness(gains - level))[..., None]
     return level + blur((gains - level) * weights, 24) / (blur(weights, 24) + 0.003)
+
+
+def _drift(restored: np.ndarray, lit: np.ndarray, umbra: np.ndarray) -> np.ndarray:
+    """The network guesses how a shadow deepens inwards. Where one surface runs on through it, that shows the error."""
+    error = local_mean(restored, lit, 24) - restored
+    weights = (umbra * _likeness(error))[..., None]
+    return blur(error * weights, 12) / (blur(weights, 12) + 0.2)
 
 
 def _line(error: np.ndarray, trust: np.ndarray, across: np.ndarray) -> np.ndarray:
