@@ -111,8 +111,7 @@ def write_report(report: Path, task: Task, model: str, outcomes: list[Outcome]) 
         for (picture,) in (tiles for outcome in outcomes for tiles in (outcome.preview or {}).values()):
             replace_file(report, picture.data)
         return
-    # Without the flagged results: where most scans have no metal, all that have would stand out.
-    usual = _usual_range([next(iter(each.figures.values())) for each in outcomes if each.figures and not each.flags])
+    usual = _usual_range([amount for each in outcomes if (amount := _amount_to_compare(each))])
     entries = [_entry(outcome, task, usual) for outcome in outcomes]
     entries.sort(key=lambda entry: (GROUPS.index(entry.group), entry.outcome.label))
     _fit_into_page(entries)
@@ -145,6 +144,11 @@ def _fit_into_page(entries: list[Entry]) -> None:
             excess -= size(entries[number].cuts.pop())
 
 
+def _amount_to_compare(outcome: Outcome) -> float:
+    """How much changed. Zero is left out: where most scans have no metal, all that have would stand out."""
+    return 0 if outcome.flags else next(iter(outcome.figures.values()), 0)
+
+
 def _usual_range(amounts: list[float]) -> tuple[float, float]:
     if len(amounts) < FEWEST_TO_COMPARE:
         return -np.inf, np.inf
@@ -157,7 +161,7 @@ def _entry(outcome: Outcome, task: Task, usual: tuple[float, float]) -> Entry:
     if not outcome.preview:
         return Entry(outcome, "failed" if outcome.status == "failed" else "not restored", [], [])
     doubts = [{**task.flags, **COMMON_FLAGS}.get(flag, flag) for flag in outcome.flags]
-    if not doubts and outcome.figures and not usual[0] <= next(iter(outcome.figures.values())) <= usual[1]:
+    if (amount := _amount_to_compare(outcome)) and not usual[0] <= amount <= usual[1]:
         doubts = ["It changed much more or less than the others."]
     return Entry(outcome, "unusual" if doubts else "usual", doubts, list(outcome.preview.items()))
 

@@ -25,7 +25,7 @@ HOSTILE = "<img src=x onerror=document.title='run'>&.nii"
 @pytest.fixture
 def page(eda):
     builders.write_dicom_series(Path("in/a"), (CT[..., [0, 1, 1]] + 1024).astype(np.uint16))
-    save(Path("in/clean.nii"), CLEAN, CT_AFFINE)
+    save(Path("in/calcified.nii"), np.where(CLEAN > 300, 8.0 * CLEAN - 2100, CLEAN).clip(max=3071), CT_AFFINE)
     Path("in", HOSTILE).touch()
     assert eda("mar", "in", "-o", "out", "--report", "report.html").status == 1
     return Path("report.html").absolute()
@@ -88,12 +88,9 @@ def test_an_outlier_is_unusual_and_keeps_its_slices_in_a_crowded_page(tmp_path, 
 
 def test_scans_with_metal_are_usual_where_most_have_none(tmp_path):
     preview, amounts = {"": [Picture("", b"", (1, 1))]}, [0] * 20 + [10, 11, 9] * 3
-    outcomes = [
-        Outcome(Path("s"), None, "done", figures={"x": x}, flags=["unchanged"] * (x == 0), preview=preview)
-        for x in amounts
-    ]
+    outcomes = [Outcome(Path("s"), None, "done", figures={"x": x}, preview=preview) for x in amounts]
     write_report(tmp_path / "r.html", TASKS["mar"], "m", outcomes)
-    assert (tmp_path / "r.html").read_text().count('<article class="usual"') == 9
+    assert (tmp_path / "r.html").read_text().count('<article class="usual"') == len(amounts)
 
 
 def test_a_picture_for_one_image_never_replaces_a_users_file(eda):
