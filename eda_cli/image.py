@@ -76,6 +76,11 @@ class Image:
         x, y, z = np.linalg.norm(self.affine[:3, :3], axis=0)
         return float(x), float(y), float(z)
 
+    @property
+    def has_geometry(self) -> bool:
+        """Whether its affine says anything. That of a bare array is the identity."""
+        return not np.array_equal(self.affine, np.eye(4))
+
 
 @dataclass(frozen=True)
 class Photo:

@@ -32,6 +32,12 @@ def pelvis_with_screws():
     return tuple(np.concatenate([plain, middle, plain]).T.astype(dtype) for plain, middle, dtype in volumes)
 
 
+def pelvis_with_dense_bone():
+    """No metal, but bone that saturates the scale."""
+    truth = pelvis_with_screws()[1]
+    return np.where(truth > 300, 300 + 8.0 * (truth - 300), truth).clip(max=3071)
+
+
 @cache
 def shadowed_paving(shape=(300, 400)):
     """The input, the truth and the shadow."""

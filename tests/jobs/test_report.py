@@ -16,16 +16,16 @@ from eda_cli.jobs.report import strip, write_report
 from eda_cli.tasks import TASKS
 from eda_cli.tasks.mar import review
 from tests import builders
-from tests.phantoms import CT_AFFINE, pelvis_with_screws, save, shadowed_paving
+from tests.phantoms import CT_AFFINE, pelvis_with_dense_bone, pelvis_with_screws, save, shadowed_paving
 
-CT, CLEAN, _ = pelvis_with_screws()
+CT = pelvis_with_screws()[0]
 HOSTILE = "<img src=x onerror=document.title='run'>&.nii"
 
 
 @pytest.fixture
 def page(eda):
     builders.write_dicom_series(Path("in/a"), (CT[..., [0, 1, 1]] + 1024).astype(np.uint16))
-    save(Path("in/calcified.nii"), np.where(CLEAN > 300, 8.0 * CLEAN - 2100, CLEAN).clip(max=3071), CT_AFFINE)
+    save(Path("in/calcified.nii"), pelvis_with_dense_bone(), CT_AFFINE)
     Path("in", HOSTILE).touch()
     assert eda("mar", "in", "-o", "out", "--report", "report.html").status == 1
     return Path("report.html").absolute()

@@ -16,7 +16,7 @@ from eda_cli.tasks.mar import review as mar
 from eda_cli.tasks.scores import MOST_CUTS, most_changed
 from eda_cli.tasks.shadow import review as shadow
 from eda_cli.tasks.task import Inputs, Restored
-from tests.phantoms import CT_AFFINE, pelvis_with_screws, save
+from tests.phantoms import CT_AFFINE, pelvis_with_dense_bone, pelvis_with_screws, save
 
 
 def test_a_tilted_field_is_strong_but_not_rough():
@@ -96,8 +96,7 @@ def test_what_training_seldom_showed_is_unfamiliar():
 
 
 def test_bright_pixels_that_were_left_alone_are_flagged_on_stderr_too(eda):
-    clean = pelvis_with_screws()[1]
-    save(Path("bone.nii"), np.where(clean > 300, 300 + 8.0 * (clean - 300), clean).clip(max=3071), CT_AFFINE)
+    save(Path("bone.nii"), pelvis_with_dense_bone(), CT_AFFINE)
     run = eda("mar", "bone.nii", "-o", "out.nii", "--json")
     assert run.lines()[0]["flags"] == ["possible_metal"]
     assert "(flagged: possible_metal)" in run.err

@@ -11,7 +11,7 @@ from eda_cli.tasks.values import positive
 SAMPLE_SIDE = 32
 BODY = 0.15  # of white, which is the 99th percentile
 STRONG_PCT = 50
-SMALL_VIEW_MM = 100  # over 95% of the training scans are longer
+FAMILIAR_VIEW_MM = 100  # over 95% of the training scans are longer
 
 
 def assess(image: Image, field: np.ndarray) -> Assessment:
@@ -36,8 +36,8 @@ def assess(image: Image, field: np.ndarray) -> Assessment:
 
 
 def _is_unfamiliar(image: Image) -> bool:
-    shape, has_geometry = image.voxels.shape[:3], not np.array_equal(image.affine, np.eye(4))
-    return 1 in shape or (has_geometry and bool(np.multiply(shape, image.spacing).max() < SMALL_VIEW_MM))
+    shape = image.voxels.shape[:3]
+    return 1 in shape or (image.has_geometry and bool(np.multiply(shape, image.spacing).max() < FAMILIAR_VIEW_MM))
 
 
 def correction(field: np.ndarray, foreground: np.ndarray) -> np.ndarray:

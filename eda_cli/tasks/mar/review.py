@@ -44,7 +44,7 @@ def assess(image: Image, after: np.ndarray, metal: np.ndarray, has_doubts: bool 
 
 def with_stated_axes(scan: Image) -> Image:
     """A scan without geometry gets an affine whose z runs across its slices."""
-    if not np.array_equal(scan.affine, np.eye(4)):
+    if scan.has_geometry:
         return scan
     return replace(scan, affine=np.eye(4)[[*np.roll(range(3), 2 - axial_axis(scan)), 3]])
 

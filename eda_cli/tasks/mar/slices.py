@@ -60,7 +60,7 @@ def axial_axis(image: Image) -> int:
     shape = image.voxels.shape[:3]
     if 1 in shape:
         return shape.index(1)
-    if np.array_equal(image.affine, np.eye(4)) and len(set(shape)) == 2:  # no geometry: the square sides are in plane
+    if not image.has_geometry and len(set(shape)) == 2:  # the square sides are in plane
         return next(axis for axis in range(3) if shape.count(shape[axis]) == 1)
     axis = int(np.abs(directions_of(image.affine)[2]).argmax())
     narrow, wide = sorted(np.delete(image.spacing, axis))

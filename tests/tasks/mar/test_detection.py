@@ -8,10 +8,10 @@ import eda_cli
 from eda_cli import Settings
 from eda_cli.tasks.mar.physics.implants import with_teeth
 from eda_cli.tasks.mar.streaks import radiance
-from tests.phantoms import CT_AFFINE, pelvis_with_screws, save
+from tests.phantoms import CT_AFFINE, pelvis_with_dense_bone, pelvis_with_screws, save
 
 SCAN, TRUTH, METAL = pelvis_with_screws()
-DENSE_BONE = np.where(TRUTH > 300, 300 + 8.0 * (TRUTH - 300), TRUTH).clip(max=3071)
+DENSE_BONE = pelvis_with_dense_bone()
 
 
 def teeth(seed):
